@@ -1,0 +1,44 @@
+"""The errors that users can mend. The command line prints them without a traceback and exits with status 2."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+_LISTED = 20
+
+
+class InputError(ValueError):
+    """Something is wrong with a file or a setting. The message names the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One finding about a cohort. `row` counts as a spreadsheet does; a warning does not stop a study."""
+
+    message: str
+    row: int | None = None
+    warning: bool = False
+
+    def __str__(self) -> str:
+        return self.message if self.row is None else f"row {self.row}: {self.message}"
+
+
+class CohortError(InputError):
+    """Several problems, found in one pass."""
+
+    def __init__(self, problems: Sequence[Problem], advice: str = "") -> None:
+        self.problems = tuple(sorted(problems, key=lambda problem: problem.row or 0))
+        lines = [f"  {problem}" for problem in self.problems[:_LISTED]]
+        if len(problems) > _LISTED:
+            lines.append(f"  ... and {len(problems) - _LISTED} more, which `featurekit check` lists.")
+        super().__init__("\n".join([f"{counted(len(problems), 'problem')}:", *lines, advice]).strip())
+
+
+def counted(number: int, noun: str) -> str:
+    """'1 lesion', '2 lesions'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Items for a message, cut short where they are many."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")

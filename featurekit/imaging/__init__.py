@@ -1,0 +1,1 @@
+"""Images and masks in patient space, and the crops made of them. Knows nothing of labels or networks."""

@@ -1,0 +1,168 @@
+"""What one DICOM file says of itself, read without its pixels."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom.datadict import tag_for_keyword
+from pydicom.tag import BaseTag
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from featurekit.imaging.files import decoding
+from featurekit.imaging.limits import check_shape
+
+# fmt: off
+_KEYWORDS = (
+    "SpecificCharacterSet", "ImageType", "SOPInstanceUID", "SeriesTime", "AcquisitionTime", "Modality",
+    "SeriesDescription", "PatientID", "SliceThickness", "EchoNumbers", "ImagerPixelSpacing", "StudyInstanceUID",
+    "SeriesInstanceUID", "SeriesNumber", "AcquisitionNumber", "InstanceNumber", "ImagePositionPatient",
+    "ImageOrientationPatient", "FrameOfReferenceUID", "TemporalPositionIdentifier", "PhotometricInterpretation",
+    "NumberOfFrames", "Rows", "Columns", "PixelSpacing", "RescaleIntercept", "RescaleSlope", "SegmentationType",
+    "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence",
+)
+# fmt: on
+_TAGS = {keyword: BaseTag(tag_for_keyword(keyword) or 0) for keyword in _KEYWORDS}
+_WANTED: list[Any] = list(_TAGS.values())
+_BARE_STARTS = (b"\x02\x00", b"\x08\x00")  # a data set without a preamble opens with group 2 or 8
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One slice. `position`, `orientation` and `spacing` are as in the standard, and empty where not given."""
+
+    path: Path
+    index: int
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing: tuple[float, ...]
+    thickness: float
+    slope: float
+    intercept: float
+    instance_number: float
+    instance_uid: str
+    acquisition: str  # tells apart repeated passes over the same positions
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """One file. `frames` is empty unless it holds an image."""
+
+    path: Path
+    patient_id: str
+    study_uid: str
+    series_uid: str
+    series_number: str
+    description: str
+    modality: str
+    time: str
+    frame_of_reference: str
+    localizer: bool
+    photometric: str
+    shape: tuple[int, int]
+    frames: tuple[Frame, ...]
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    return start[128:] == b"DICM" or (start[:2] in _BARE_STARTS and start[3:4] == b"\0")
+
+
+def read_dataset(path: Path, **options: Any) -> pydicom.Dataset:
+    """A data set, also one stored with no preamble or file meta group."""
+    dataset = pydicom.dcmread(path, force=True, **options)
+    if not dataset.file_meta.get("TransferSyntaxUID"):
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
+    return dataset
+
+
+def read_header(path: Path) -> Header | None:
+    """A file's header, or None if it is not DICOM. Lesions and phases share folders, so headers are remembered."""
+    with decoding(path):
+        status = path.stat()
+        return _read_header(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=8192)
+def _read_header(path: Path, *version: int) -> Header | None:
+    if not is_dicom(path):
+        return None
+    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=_WANTED)
+    modality = "SEG" if _TAGS["SegmentationType"] in dataset else _text(dataset, "Modality").upper()
+    shape = (dataset.get("Rows") or 0, dataset.get("Columns") or 0)
+    is_image = all(shape) and modality not in ("SEG", "RTDOSE")
+    return Header(
+        path=path,
+        patient_id=_text(dataset, "PatientID"),
+        study_uid=_text(dataset, "StudyInstanceUID"),
+        series_uid=_text(dataset, "SeriesInstanceUID"),
+        series_number=_text(dataset, "SeriesNumber"),
+        description=_text(dataset, "SeriesDescription"),
+        modality=modality,
+        time=_text(dataset, "AcquisitionTime") or _text(dataset, "SeriesTime"),
+        frame_of_reference=_text(dataset, "FrameOfReferenceUID"),
+        localizer=bool(re.search("LOCALIZER|SCOUT", _text(dataset, "ImageType"))),
+        photometric=_text(dataset, "PhotometricInterpretation"),
+        shape=shape,
+        frames=frames_of(dataset, path) if is_image else (),
+    )
+
+
+def frames_of(dataset: pydicom.Dataset, path: Path) -> tuple[Frame, ...]:
+    """The slices of a classic or an enhanced multi-frame file."""
+    count = int(_text(dataset, "NumberOfFrames") or 1)
+    check_shape((count, dataset.Rows, dataset.Columns), path)
+    enhanced = _TAGS["SharedFunctionalGroupsSequence"] in dataset or _TAGS["PerFrameFunctionalGroupsSequence"] in dataset
+    passes = [_text(dataset, key) for key in ("AcquisitionNumber", "EchoNumbers", "TemporalPositionIdentifier")]
+
+    def frame(index: int) -> Frame:
+        def numbers(sequence: str, keyword: str) -> tuple[float, ...]:
+            group = functional_group(dataset, index, sequence) if enhanced else None
+            return _numbers(dataset if group is None else group, keyword)
+
+        content = functional_group(dataset, index, "FrameContentSequence") if enhanced else None
+        return Frame(
+            path=path,
+            index=index,
+            # One position for many frames places none of them.
+            position=numbers("PlanePositionSequence", "ImagePositionPatient") if enhanced or count == 1 else (),
+            orientation=numbers("PlaneOrientationSequence", "ImageOrientationPatient"),
+            spacing=numbers("PixelMeasuresSequence", "PixelSpacing") or _numbers(dataset, "ImagerPixelSpacing"),
+            thickness=(*numbers("PixelMeasuresSequence", "SliceThickness"), 0.0)[0],
+            slope=(*numbers("PixelValueTransformationSequence", "RescaleSlope"), 1.0)[0],
+            intercept=(*numbers("PixelValueTransformationSequence", "RescaleIntercept"), 0.0)[0],
+            instance_number=(*_numbers(dataset, "InstanceNumber"), 0.0)[0],
+            instance_uid=_text(dataset, "SOPInstanceUID"),
+            acquisition="/".join([*passes, str(content.get("TemporalPositionIndex", "")) if content else ""]),
+        )
+
+    return tuple(frame(index) for index in range(count))
+
+
+def functional_group(dataset: pydicom.Dataset, index: int, sequence: str) -> pydicom.Dataset | None:
+    """A frame's own item of a functional group, or else the one that all frames share."""
+    for keyword, position in (("PerFrameFunctionalGroupsSequence", index), ("SharedFunctionalGroupsSequence", 0)):
+        groups = dataset.get(keyword)
+        if groups and (items := groups[position].get(sequence)):
+            return items[0]
+    return None
+
+
+def _text(dataset: pydicom.Dataset, keyword: str) -> str:
+    """An element as text. Plain ASCII skips pydicom's conversion, which costs as much as reading the file."""
+    element = dataset.get_item(_TAGS[keyword], keep_deferred=True)
+    if element is None or element.value is None:
+        return ""
+    if isinstance(element.value, bytes) and element.value.isascii() and b"\x1b" not in element.value:
+        return element.value.decode().strip("\0 ")
+    converted = dataset[_TAGS[keyword]]
+    return "\\".join(str(value) for value in (converted.value if converted.VM > 1 else [converted.value])).strip()
+
+
+def _numbers(dataset: pydicom.Dataset, keyword: str) -> tuple[float, ...]:
+    text = _text(dataset, keyword)
+    return tuple(map(float, text.split("\\"))) if text.strip("\\") else ()

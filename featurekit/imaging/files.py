@@ -1,0 +1,78 @@
+"""Which files make up an image or a mask, and how a library's failure to read one is reported."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from featurekit.errors import InputError
+from featurekit.imaging.limits import MAX_FILES_IN_IMAGE
+
+_DATA_FILE = re.compile(rb"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
+HEADER_BYTES = 2**16
+
+
+def require(path: Path) -> None:
+    """Refuse a path at which there is neither a file nor a folder."""
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} does not exist. Correct the path; in a manifest it is relative to the manifest.")
+
+
+def walk(folder: Path, limit: int = MAX_FILES_IN_IMAGE) -> list[Path]:
+    """Every visible file below a folder, in a fixed order. A linked folder is entered once."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be listed ({error.strerror}). Check its permissions.")
+
+    found: list[Path] = []
+    entered: set[str] = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in entered:
+            folders.clear()
+            continue
+        entered.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        if len(found) + len(names) > limit:
+            raise InputError(f"{folder} holds more than the limit of {limit:,} files. Name a folder further down.")
+        here = Path(parent)
+        found += [path for name in sorted(names) if not name.startswith(".") and (path := here / name).is_file()]
+    return found
+
+
+def detached_data(path: Path) -> Path | None:
+    """The data file that a MetaImage or NRRD header points to."""
+    if path.suffix.lower() not in (".mhd", ".mha", ".nhdr", ".nrrd"):
+        return None
+    with path.open("rb") as stream:
+        match = _DATA_FILE.search(stream.read(HEADER_BYTES))
+    if match is None or match[1].upper() == b"LOCAL":
+        return None
+    data = path.parent / match[1].decode(errors="replace")
+    if not data.is_file():
+        raise InputError(f"{path} keeps its voxels in {data.name}, which is missing. Put that one file beside it.")
+    return data
+
+
+def parts(path: Path) -> list[Path]:
+    """The files whose content decides what is read from a path."""
+    require(path)
+    if path.is_dir():
+        return walk(path)
+    data = detached_data(path)
+    return [path, data] if data else [path]
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Report whatever a decoder raises as damage to the file. Decoders share no base class, so all is caught."""
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError as error:
+        raise InputError(f"{path} may not be read. Check its permissions.") from error
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        raise InputError(f"{path} is damaged or truncated ({cause}). Export or copy it again.") from error

@@ -1,0 +1,70 @@
+"""What one image and its mask hold, on the image's own grid."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from featurekit.errors import InputError
+from featurekit.imaging.images import open_image
+from featurekit.imaging.masks import read_mask
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """`shape` and `spacing_mm` are in the order slices, rows, columns. Means are of rescaled values."""
+
+    shape: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    has_geometry: bool
+    modality: str
+    voxels: int
+    mean: float
+    minimum: float
+    maximum: float
+    roi_voxels: int | None = None
+    roi_mean: float | None = None
+    roi_volume_mm3: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+def inspect(
+    image: str | os.PathLike[str], mask: str | os.PathLike[str] | None = None, *, roi: str = "", series: str = ""
+) -> Inspection:
+    """Read an image, and a mask if given, as a study would. Voxels that are not numbers stay out of the means."""
+    if roi and mask is None:
+        raise InputError("--roi picks a structure in a mask. Name the mask with --mask.")
+    volume = open_image(Path(image), series)
+    outline = None if mask is None else read_mask(Path(mask), volume, str(roi))
+    total, count, low, high = 0.0, 0, np.inf, -np.inf
+    for index in range(volume.shape[0]):
+        plane = volume.read((slice(index, index + 1), slice(None), slice(None)))
+        if (values := plane[np.isfinite(plane)]).size:
+            total, count = total + values.sum(dtype=float), count + values.size
+            low, high = min(low, float(values.min())), max(high, float(values.max()))
+    if not count:
+        raise InputError(f"{image} holds no voxel that is a number. Export it again.")
+    voxels = int(np.prod(volume.shape))
+    found = Inspection(
+        shape=tuple(int(length) for length in volume.shape),
+        spacing_mm=tuple(round(float(step), 6) for step in volume.spacing),
+        has_geometry=volume.placed,
+        modality=volume.modality,
+        voxels=voxels,
+        mean=float(total / count),
+        minimum=low,
+        maximum=high,
+        notes=(f"{voxels - count:,} voxels are not numbers",) if count < voxels else (),
+    )
+    if outline is None:
+        return found
+    inside = volume.read(outline.box)[outline.voxels]
+    numbers = inside[np.isfinite(inside)]
+    return replace(
+        found,
+        roi_voxels=inside.size,
+        roi_mean=float(numbers.mean(dtype=float)) if numbers.size else None,
+        roi_volume_mm3=float(inside.size * abs(np.linalg.det(volume.affine))),
+        notes=found.notes + outline.notes,
+    )

@@ -1,0 +1,61 @@
+"""Masks of every format, put on an image's own grid."""
+
+from functools import reduce
+from importlib import import_module
+from operator import or_
+from pathlib import Path
+
+from featurekit.errors import InputError
+from featurekit.imaging.files import decoding, require, walk
+from featurekit.imaging.images import reader_of
+from featurekit.imaging.masks.structures import MaskFile, pick
+from featurekit.imaging.volume import Mask, Volume
+
+IMAGEJ_ENDINGS = (".roi", ".zip")
+#: DICOM modality -> the module of this package whose `read(path)` opens it.
+DICOM_READERS = {"SEG": "dicom_seg", "RTSTRUCT": "rtstruct"}
+
+
+def open_mask(path: Path) -> MaskFile:
+    """List the structures of a mask file."""
+    require(path)
+    if path.is_dir() and len(inside := walk(path)) == 1:
+        path = inside[0]
+    with decoding(path):
+        return import_module(f"{__name__}.{_reader(path)}").read(path)
+
+
+def read_mask(path: Path, image: Volume, roi: str = "") -> Mask:
+    """The structure `roi` of a mask file, on the grid of `image`."""
+    if path == image.path:
+        raise InputError(f"{path} is given as image and as mask: the same file. Name the mask in its place.")
+    file = open_mask(path)
+    other_frame = file.frames_of_reference and image.frame_of_reference not in {*file.frames_of_reference, ""}
+    if other_frame and file.instance_uids.isdisjoint(image.instance_uids):
+        raise InputError(
+            f"{path} belongs to a different frame of reference than {image.path}: it was drawn on another scan. "
+            "Pair it with that scan."
+        )
+    masks = []
+    for structure in pick(file.structures, roi, path):
+        with decoding(path):
+            mask = structure.draw(image)
+        if mask is None:
+            raise InputError(
+                f"{path}: structure {structure} is empty on {image.path}. It lies outside that image in patient space, "
+                "or overlaps no voxel's centre. Check that the two belong together and kept their geometry."
+            )
+        masks.append(mask)
+    return reduce(or_, masks)
+
+
+def _reader(path: Path) -> str:
+    reader = reader_of(path)
+    if reader is not None:
+        return "slicer" if reader == "nrrd" else "labelmap"
+    if path.suffix.lower() in IMAGEJ_ENDINGS:
+        return "imagej"
+    from featurekit.imaging.dicom.headers import read_header
+
+    header = read_header(path) if path.is_file() else None
+    return DICOM_READERS.get(header.modality if header else "", "labelmap")

@@ -1,0 +1,122 @@
+"""ImageJ's .roi files and RoiSet.zip. Their coordinates are pixels of the image as stored, measured from its corner."""
+
+import re
+import zipfile
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
+
+from featurekit.errors import InputError
+from featurekit.imaging.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_MEMBERS
+from featurekit.imaging.masks.polygons import Outlines, fill_slices
+from featurekit.imaging.masks.structures import MaskFile, Structure
+from featurekit.imaging.volume import Mask, Volume
+
+_AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
+# The ROI Manager's own names: slice-row-column or row-column, and a counter for repeats.
+_AUTOMATIC_NAME = re.compile(r"(?:(\d{4,})-)?\d{4,}-\d{4,}(?:-\d{1,3})?")
+_ARC_POINTS = 90
+# (row, column). The nudges give a centre that lies exactly on an edge to the same side as ImageJ does.
+_PIXEL_CENTRE = np.array([0.5 - 1e-7, 0.5 - 1e-4])
+
+
+def read(path: Path) -> MaskFile:
+    """ROIs of one name make one structure, and so do unnamed ones that each have a slice to themselves."""
+    rois = _rois(path)
+    rois = [roi for roi in rois if roi.roitype in _AREAS] or rois
+    unnamed = [roi for roi in rois if _AUTOMATIC_NAME.fullmatch(roi.name)]
+    one_a_slice = len({_position(roi) for roi in unnamed}) == len(unnamed) > 1
+    groups: dict[str, list[ImagejRoi]] = defaultdict(list)
+    for roi in rois:
+        groups["unnamed" if one_a_slice and _AUTOMATIC_NAME.fullmatch(roi.name) else roi.name].append(roi)
+    return MaskFile(
+        [Structure(name, str(n), partial(_draw, group, path)) for n, (name, group) in enumerate(groups.items(), 1)]
+    )
+
+
+def _rois(path: Path) -> list[ImagejRoi]:
+    too_large = InputError(
+        f"{path} is above the limit of {MAX_ARCHIVE_MEMBERS:,} ROIs or {MAX_ARCHIVE_BYTES >> 20} MB unpacked. "
+        "Save one lesion's ROIs alone."
+    )
+    if path.stat().st_size > MAX_ARCHIVE_BYTES:
+        raise too_large
+    if path.suffix.lower() == ".roi":
+        return [_parse(path.read_bytes(), path.stem)]
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        if len(members) > MAX_ARCHIVE_MEMBERS or sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
+            raise too_large
+        names = [name for name in archive.namelist() if name.lower().endswith(".roi") and "__MACOSX" not in name]
+        return [_parse(archive.read(name), Path(name).stem) for name in names]
+
+
+def _parse(data: bytes, name: str) -> ImagejRoi:
+    # The second header, which holds the stack position and follows the coordinates, has 64 bytes.
+    second_header = int.from_bytes(data[60:64], "big")
+    if len(data) < second_header + 64:
+        raise ValueError(f"ROI {name} is cut short")
+    roi = ImagejRoi.frombytes(data)
+    roi.name = roi.name or name
+    return roi
+
+
+def _position(roi: ImagejRoi) -> int:
+    """The slice, counted from 1, or 0 if the ROI does not say."""
+    match = _AUTOMATIC_NAME.fullmatch(roi.name)
+    return roi.z_position or roi.position or int((match and match[1]) or 0)
+
+
+def _draw(rois: list[ImagejRoi], path: Path, image: Volume) -> Mask | None:
+    slices: dict[int, list[Outlines]] = defaultdict(list)
+    for roi in rois:
+        if roi.roitype not in _AREAS:
+            raise InputError(f"{path} is a {roi.roitype.name.lower()} ROI, which encloses no area. Draw an outline.")
+        outlines = [np.asarray(points, float)[:, ::-1] - _PIXEL_CENTRE for points in _outlines(roi, path)]
+        slices[_slice(roi, path, image)].append(outlines)
+    if image.shape[0] == 1 and len({_position(roi) for roi in rois}) > 1:
+        raise InputError(f"{path} outlines several slices, but {image.path} is one. Name the whole stack as the image.")
+    return fill_slices(slices, image.shape)
+
+
+def _slice(roi: ImagejRoi, path: Path, image: Volume) -> int:
+    if image.shape[0] == 1:
+        return 0
+    position = _position(roi)
+    if not 1 <= position <= image.shape[0]:
+        cause = f"is on slice {position}" if position else "does not say which slice it is on"
+        raise InputError(
+            f"{path}: ROI {roi.name} {cause}, and {image.path} has {image.shape[0]}. Name the slice's own file as the "
+            "image, or draw on this stack and save through the ROI Manager."
+        )
+    if image.stack_order is None:
+        raise InputError(
+            f"{image.path} repeats its instance numbers, so slice {position} of {path} cannot be found. Save the stack "
+            "from ImageJ as TIFF, and name that as the image."
+        )
+    return image.stack_order[position - 1]
+
+
+def _outlines(roi: ImagejRoi, path: Path) -> Outlines:
+    """Outlines as (x, y). roifile gives an oval too few points, and a rectangle no rounded corners."""
+    if roi.options & ROI_OPTIONS.SPLINE_FIT:
+        raise InputError(
+            f"{path}: ROI {roi.name} is a fitted spline, of which only the handles are stored. In ImageJ apply "
+            "Edit > Selection > Interpolate, and save it again."
+        )
+    if roi.composite or roi.roitype not in (ROI_TYPE.OVAL, ROI_TYPE.RECT):
+        return list(roi.coordinates(multi=True))
+    corner = np.array([roi.left, roi.top], float)
+    size = np.array([roi.right, roi.bottom]) - corner
+    if roi.subpixelrect:
+        corner, size = np.array([roi.xd, roi.yd]), np.array([roi.widthd, roi.heightd])
+    radii = size / 2 if roi.roitype == ROI_TYPE.OVAL else np.minimum(roi.rounded_rect_arc_size, size) / 2
+    arcs = []
+    for quarter, side in enumerate([(1, 1), (-1, 1), (-1, -1), (1, -1)]):
+        angles = np.linspace(quarter, quarter + 1, _ARC_POINTS) * np.pi / 2
+        centre = corner + size / 2 + (size / 2 - radii) * side
+        arcs.append(centre + radii * np.column_stack([np.cos(angles), np.sin(angles)]))
+    return [np.concatenate(arcs)]

@@ -1,0 +1,45 @@
+"""What a DICOM SEG or RTSTRUCT says about the scan that it was drawn on."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pydicom
+
+from featurekit.imaging.masks.structures import MaskFile, Structure
+
+
+def items(dataset: pydicom.Dataset, *sequences: str) -> Iterator[pydicom.Dataset]:
+    """The items at the end of a path of nested sequences, any of which may be absent."""
+    if not sequences:
+        yield dataset
+        return
+    for item in dataset.get(sequences[0]) or []:
+        yield from items(item, *sequences[1:])
+
+
+def with_references(structures: Sequence[Structure], dataset: pydicom.Dataset) -> MaskFile:
+    frames = list(items(dataset, "ReferencedFrameOfReferenceSequence"))
+    series = list(items(dataset, "ReferencedSeriesSequence"))
+    series += [item for frame in frames for item in items(frame, "RTReferencedStudySequence", "RTReferencedSeriesSequence")]
+    images = [
+        item for one in series for key in ("ReferencedInstanceSequence", "ContourImageSequence") for item in items(one, key)
+    ]
+
+    def uids(sources: Sequence[pydicom.Dataset], keyword: str) -> frozenset[str]:
+        return frozenset(str(source.get(keyword) or "") for source in sources) - {""}
+
+    return MaskFile(
+        structures,
+        uids(frames or [dataset], "FrameOfReferenceUID"),
+        uids(series, "SeriesInstanceUID"),
+        uids(images, "ReferencedSOPInstanceUID"),
+    )
+
+
+def check_whole(dataset: pydicom.Dataset, path: Path) -> None:
+    """pydicom reads an element that the file's end cuts short without a word; contours would go missing."""
+    for tag in list(dataset.keys()):
+        raw = dataset.get_item(tag, keep_deferred=True)
+        declared = getattr(raw, "length", 0)
+        if raw is not None and isinstance(raw.value, bytes) and len(raw.value) < declared < 0xFFFFFFFF:
+            raise ValueError(f"{path.name} ends within element {tag}")

@@ -1,0 +1,77 @@
+"""Carrying a mask from its own grid to an image's."""
+
+import itertools
+
+import numpy as np
+
+from featurekit.errors import InputError
+from featurekit.imaging.masks.structures import PARTLY_OUTSIDE
+from featurekit.imaging.volume import Mask, Volume, box_between
+
+# A voxel centre halfway between two of the mask's would be rounded by the file's axis order. This shift, in
+# millimetres of patient space, settles it alike for every order.
+_TIE_BREAK = np.array([0.0011, 0.0013, 0.0017])
+_SAME_GRID = 0.01  # voxels
+
+
+def onto(image: Volume, grid: Volume, mask: Mask | None) -> Mask | None:
+    """`mask`, given on `grid`, on the grid of `image`: in patient space whenever both files have geometry."""
+    if mask is None:
+        return None
+    if image.placed and grid.placed:
+        return in_patient_space(image, grid.affine, mask)
+    lacking = image.path if grid.placed else grid.path
+    if image.shape != grid.shape:
+        raise InputError(
+            f"{grid.path} has {grid.shape[::-1]} voxels and {image.path} has {image.shape[::-1]}. They cannot be "
+            f"aligned, since {lacking.name} has no geometry. Save the mask at the image's size."
+        )
+    if image.shape[0] == 1 or not (image.instance_uids or grid.instance_uids):
+        return mask
+    if image.stack_order is None or (image.placed and not grid.path.name.lower().endswith((".tif", ".tiff"))):
+        raise InputError(
+            f"{lacking} has no geometry, so the order of the mask's slices against the DICOM series is unknown. "
+            "Save the mask with its position in the patient."
+        )
+    voxels = np.zeros((image.shape[0], *mask.voxels.shape[1:]), bool)
+    voxels[list(image.stack_order[mask.box[0]])] = mask.voxels
+    return Mask.trimmed(mask.start * [0, 1, 1], voxels)
+
+
+def in_patient_space(image: Volume, affine: np.ndarray, mask: Mask) -> Mask | None:
+    """The image's voxels whose centres fall in a voxel of the mask, whose grid has the given affine."""
+    shape = np.array(mask.voxels.shape)
+    to_image = np.linalg.inv(image.affine) @ affine
+    to_image[:3, 3] += to_image[:3, :3] @ mask.start
+    corners = np.array(list(itertools.product(*[(0, length - 1) for length in shape])))
+    centres = corners @ to_image[:3, :3].T + to_image[:3, 3]
+    reach = np.abs(to_image[:3, :3]).sum(axis=1) / 2
+    start = np.maximum(np.ceil(centres.min(axis=0) - reach - _SAME_GRID), 0).astype(int)
+    stop = np.minimum(np.floor(centres.max(axis=0) + reach + _SAME_GRID) + 1, image.shape).astype(int)
+    if (stop <= start).any():
+        return None
+    notes = (PARTLY_OUTSIDE,) if _leaves(image, mask, to_image, centres) else ()
+    offset = np.rint(to_image[:3, 3]).astype(int)
+    if np.abs(centres - corners - offset).max() < _SAME_GRID and np.abs(reach - 0.5).max() < _SAME_GRID:
+        return Mask.trimmed(start, mask.voxels[box_between(start - offset, stop - offset)], notes)
+
+    to_mask = np.linalg.inv(to_image)
+    to_mask[:3, 3] += np.linalg.solve(affine[:3, :3], _TIE_BREAK)
+    rows, columns = np.ogrid[start[1] : stop[1], start[2] : stop[2]]
+    in_plane = [step[1] * rows + step[2] * columns + step[3] for step in to_mask[:3]]
+    padded = np.pad(mask.voxels, 1)
+    voxels = np.empty(stop - start, bool)
+    for plane, index in zip(voxels, range(start[0], stop[0])):
+        nearest = [np.rint(in_plane[axis] + to_mask[axis, 0] * index).clip(-1, shape[axis]) for axis in range(3)]
+        plane[:] = padded[tuple(axis.astype(np.intp) + 1 for axis in nearest)]
+    return Mask.trimmed(start, voxels, notes)
+
+
+def _leaves(image: Volume, mask: Mask, to_image: np.ndarray, corners: np.ndarray) -> bool:
+    def outside(points: np.ndarray) -> bool:
+        return bool(((points < -0.51) | (points > np.array(image.shape) - 0.49)).any())
+
+    return outside(corners) and any(
+        outside(np.insert(np.argwhere(plane), 0, index, axis=1) @ to_image[:3, :3].T + to_image[:3, 3])
+        for index, plane in enumerate(mask.voxels)
+    )

@@ -1,0 +1,44 @@
+"""NRRD masks: 3D Slicer segmentations, whose named segments may overlap in layers, and plain label maps."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from featurekit.errors import InputError
+from featurekit.imaging.images.nrrd import read_layers
+from featurekit.imaging.masks.labelmap import from_volume
+from featurekit.imaging.masks.resample import onto
+from featurekit.imaging.masks.structures import MaskFile, Structure
+from featurekit.imaging.volume import Mask, Volume
+
+
+def read(path: Path) -> MaskFile:
+    layers, affine, header = read_layers(path)
+    grid = Volume.from_array(path, layers[0], affine, placed="space directions" in header)
+    numbers = sorted(int(match[1]) for key in header if (match := re.fullmatch(r"Segment(\d+)_ID", key)))
+    if not numbers:
+        if len(layers) > 1:
+            raise InputError(f"{path} has {len(layers)} layers but names no segment. Save it as a .seg.nrrd.")
+        return from_volume(grid)
+    names = _names(path)
+
+    def draw(number: int, image: Volume) -> Mask | None:
+        # Before Slicer 4.11 each segment had a layer to itself, and neither field was written.
+        layer = layers[int(header.get(f"Segment{number}_Layer", number if len(layers) > 1 else 0))]
+        value = header.get(f"Segment{number}_LabelValue")
+        return onto(image, grid, Mask.trimmed(np.zeros(3, int), layer != 0 if value is None else layer == int(value)))
+
+    values = [header.get(f"Segment{number}_LabelValue", str(number + 1)) for number in numbers]
+    return MaskFile([Structure(names.get(n, ""), value, partial(draw, n)) for n, value in zip(numbers, values)])
+
+
+def _names(path: Path) -> dict[int, str]:
+    """Slicer writes names in UTF-8, of which pynrrd drops all but the ASCII."""
+    names = {}
+    with path.open("rb") as stream:
+        while line := stream.readline().strip():
+            if match := re.fullmatch(rb"Segment(\d+)_Name:=(.*)", line):
+                names[int(match[1])] = match[2].decode(errors="replace").strip()
+    return names

@@ -1,0 +1,58 @@
+"""What a mask file holds, and picking from it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from featurekit.errors import InputError, listed
+from featurekit.imaging.volume import Mask, Volume
+
+PARTLY_OUTSIDE = "part of the mask lies outside the image, and only the part inside is used"
+
+
+@dataclass(frozen=True)
+class Structure:
+    """One outlined thing. `draw` puts it on an image's grid, and gives None if it covers no voxel there."""
+
+    name: str
+    value: str
+    draw: Callable[[Volume], Mask | None]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.value})" if self.name and self.value else self.name or self.value
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    """A file's structures, and what a DICOM one says about the scan that it was drawn on."""
+
+    structures: Sequence[Structure]
+    frames_of_reference: frozenset[str] = frozenset()
+    series_uids: frozenset[str] = frozenset()
+    instance_uids: frozenset[str] = frozenset()
+
+
+def pick(structures: Sequence[Structure], roi: str, path: Path) -> list[Structure]:
+    """The structure with a name or value, or several joined by '+'. Without `roi` there must be only one."""
+    if not structures:
+        raise InputError(f"{path} is empty: it outlines nothing. Draw or export the mask again.")
+    if not roi:
+        if len(structures) == 1:
+            return [structures[0]]
+        raise InputError(
+            f"{path} holds {len(structures)} structures or labels. Set `roi` (--roi) to one of them, or to several "
+            f"joined by +: {listed(structures, 60)}."
+        )
+    matches = (
+        [structure for structure in structures if structure.name == roi]
+        or [structure for structure in structures if structure.name.casefold() == roi.casefold()]
+        or [structure for structure in structures if structure.value == roi.removesuffix(".0")]
+    )
+    if len(matches) > 1:
+        raise InputError(f"{path} has several structures called {roi!r}: {listed(matches)}. Pick one by its number.")
+    if matches:
+        return matches
+    names = [name.strip() for name in roi.split("+")]
+    if len(names) > 1 and all(names):
+        return [structure for name in names for structure in pick(structures, name, path)]
+    raise InputError(f"{path} has no structure or label {roi!r}. Set `roi` to one of: {listed(structures, 60)}.")

@@ -1,0 +1,48 @@
+"""One axis order for every file: head to foot, front to back, the patient's right to left."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from featurekit.imaging.volume import UNPLACED, Box, Mask, Volume
+
+_THICK = 2.5  # an axis this many times coarser than both others is the one along which the scan was acquired
+
+
+def upright(image: Volume, mask: Mask | None) -> tuple[Volume, Mask | None]:
+    """Image and mask with their axes permuted and flipped, but not resampled, so that slices look as on a viewer.
+
+    Slices are axial, unless the scan is a single slice or a stack of thick ones in another plane.
+    """
+    # cosines[a, b]: how far the file's axis b runs along upright axis a
+    cosines = UNPLACED[:3, :3].T @ image.affine[:3, :3] / image.spacing
+    order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum()))
+    backwards = [cosines[order.index(axis), axis] < 0 for axis in range(3)]
+    order.insert(0, order.pop(order.index(_slice_axis(image, order[0]))))
+    flipped = tuple(slice(None, None, -1 if back else 1) for back in backwards)
+
+    def read(box: Box) -> np.ndarray:
+        stored = []
+        for axis, length in enumerate(image.shape):
+            start, stop, _ = box[order.index(axis)].indices(length)
+            stored.append(slice(length - stop, length - start) if backwards[axis] else slice(start, stop))
+        return image.read(tuple(stored))[flipped].transpose(order)
+
+    affine = image.affine.copy()
+    for axis in np.flatnonzero(backwards):
+        affine[:, 3] += affine[:, axis] * (image.shape[axis] - 1)
+        affine[:, axis] *= -1
+    turned = replace(image, shape=tuple(image.shape[axis] for axis in order), affine=affine[:, [*order, 3]], read=read)
+    if mask is None:
+        return turned, None
+    start = np.where(backwards, image.shape - mask.start - mask.voxels.shape, mask.start)
+    return turned, Mask(start[order], mask.voxels[flipped].transpose(order), mask.notes)
+
+
+def _slice_axis(image: Volume, axial: int) -> int:
+    if image.shape[axial] > 1 and 1 in image.shape:
+        return image.shape.index(1)
+    _, middle, coarsest = np.sort(image.spacing)
+    thick = image.placed and image.shape[axial] > 1 and coarsest > (_THICK + 1e-3) * middle
+    return int(image.spacing.argmax()) if thick else axial

@@ -1,0 +1,130 @@
+"""An image in patient space, and a mask on its grid."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featurekit.errors import InputError
+
+Box = tuple[slice, ...]
+
+#: For files without geometry: stored slices run from head to foot, and rows and columns are shown as stored.
+UNPLACED = np.array([[0.0, 0, 1, 0], [0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, 1]])
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A grid of voxels that are decoded on demand.
+
+    `shape` is (slices, rows, columns), and `read` takes a box in that order and returns rescaled values.
+    `affine` maps (slice, row, column, 1) to millimetres in DICOM's patient axes: left, posterior, superior.
+    """
+
+    path: Path
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    read: Callable[[Box], np.ndarray]
+    placed: bool = True  # whether the file says where it lies in the patient
+    modality: str = ""
+    inverted: bool = False  # low values are white
+    display_values: bool = False  # 8 bits or colour: already windowed, so not Hounsfield units
+    frame_of_reference: str = ""
+    series_uid: str = ""
+    instance_uids: tuple[str, ...] = ()
+    #: The slice at each position of the stack as ImageJ shows it; None where that order is unknown.
+    stack_order: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.affine).all() or abs(np.linalg.det(self.affine)) < 1e-12:
+            raise InputError(f"{self.path} has damaged geometry: a spacing or direction is zero. Export it again.")
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """Millimetres between neighbouring slices, rows and columns."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    def read_all(self) -> np.ndarray:
+        return self.read((slice(None),) * 3)
+
+    def patient_to_index(self, points: np.ndarray) -> np.ndarray:
+        """(n, 3) points in millimetres as fractional (slice, row, column) indices."""
+        return (points - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    @classmethod
+    def from_array(
+        cls, path: Path, array: np.ndarray, affine: np.ndarray, slope: float = 1, intercept: float = 0, **facts: Any
+    ) -> "Volume":
+        """A volume over stored values of shape (slices, rows, columns)."""
+
+        def read(box: Box) -> np.ndarray:
+            return array[box] if (slope, intercept) == (1, 0) else array[box] * np.float64(slope) + intercept
+
+        facts.setdefault("display_values", array.dtype == np.uint8 and (slope, intercept) == (1, 0))
+        return cls(path, array.shape, affine, read, stack_order=tuple(range(len(array))), **facts)
+
+
+@dataclass(frozen=True)
+class Mask:
+    """The bounding box of a structure on an image's grid: its first index, and which voxels are inside."""
+
+    start: np.ndarray
+    voxels: np.ndarray
+    notes: tuple[str, ...] = ()
+
+    @property
+    def box(self) -> Box:
+        return box_between(self.start, self.start + self.voxels.shape)
+
+    @classmethod
+    def trimmed(cls, start: np.ndarray, voxels: np.ndarray, notes: tuple[str, ...] = ()) -> "Mask | None":
+        """The mask without its empty border, or None if all is empty."""
+        first, stop = [], []
+        for axis in range(3):
+            used = np.flatnonzero(voxels.any(axis=tuple(other for other in range(3) if other != axis)))
+            if not used.size:
+                return None
+            first.append(used[0])
+            stop.append(used[-1] + 1)
+        return cls(start + first, voxels[box_between(np.array(first), np.array(stop))], notes)
+
+    def __or__(self, other: "Mask") -> "Mask":
+        start = np.minimum(self.start, other.start)
+        stop = np.maximum(self.start + self.voxels.shape, other.start + other.voxels.shape)
+        voxels = np.zeros(stop - start, bool)
+        for part in (self, other):
+            voxels[box_between(part.start - start, part.start - start + part.voxels.shape)] |= part.voxels
+        return Mask(start, voxels, tuple(dict.fromkeys(self.notes + other.notes)))
+
+
+def box_between(start: np.ndarray, stop: np.ndarray) -> Box:
+    return tuple(slice(int(first), int(last)) for first, last in zip(start, stop))
+
+
+def axes_to_affine(steps: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The affine of a file that lists one step a row, fastest axis first, in two or three dimensions."""
+    affine = np.eye(4)
+    affine[: steps.shape[1], : len(steps)] = steps.T
+    if len(steps) == 2:
+        normal = np.cross(affine[:3, 0], affine[:3, 1])
+        affine[:3, 2] = normal / np.linalg.norm(normal)
+    affine[: len(origin), 3] = origin
+    return affine[:, [2, 1, 0, 3]]
+
+
+def as_slices(array: np.ndarray, path: Path) -> np.ndarray:
+    """An array with its slowest axis first as (slices, rows, columns)."""
+    if array.ndim < 2 or array.size != np.prod(array.shape[-3:]):
+        raise InputError(
+            f"{path} has {array.ndim} dimensions {array.shape[::-1]}, where one 2D or 3D image is needed. "
+            "Save each time point or channel as a file of its own, and list them as phases."
+        )
+    return array.reshape((1, *array.shape)[-3:])
+
+
+def grey(colour: np.ndarray) -> np.ndarray:
+    """The luma of an array whose last axis is red, green, blue and perhaps alpha."""
+    return colour[..., :3] @ _LUMA

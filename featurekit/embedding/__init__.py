@@ -1,0 +1,1 @@
+"""Backbones, inference and the cache. Importing this package does not import torch."""

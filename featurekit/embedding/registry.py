@@ -1,0 +1,42 @@
+"""The backbones that have a short name. Every other name is looked up in timm."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """`name` is timm's, with the tag of its weights, or torchvision's.
+
+    timm knows the stages of its networks. For torchvision's, `stages` names them, and `head` what is cut off.
+    """
+
+    name: str
+    library: str = "timm"
+    stages: tuple[str, ...] = ()
+    head: str = ""
+    smallest: int = 32  # pixels
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+BACKBONES = {
+    "alexnet": Backbone(
+        "alexnet", "torchvision", ("features.2", "features.5", "features.9", "features.12"), "classifier", 63
+    ),
+    "googlenet": Backbone(
+        "googlenet",
+        "torchvision",
+        ("conv3", "inception3b", "inception4e", "inception5b"),
+        "fc",
+        # torchvision turns transform_input on only where it loads the weights itself.
+        arguments={"transform_input": True, "aux_logits": False, "init_weights": False},
+    ),
+    "inception_v3": Backbone("inception_v3.tv_in1k", smallest=75),
+    "resnet50": Backbone("resnet50.a1_in1k"),
+    "xception": Backbone("legacy_xception.tf_in1k"),
+}
+
+
+def find(name: str) -> Backbone:
+    by_full_name = {backbone.name: backbone for backbone in BACKBONES.values()}
+    return BACKBONES.get(name) or by_full_name.get(name) or Backbone(name)

@@ -1,0 +1,63 @@
+"""Finding a backbone's weights, on disk before anywhere else, and reading them without running code."""
+
+import json
+import logging
+import os
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
+
+from featurekit.errors import InputError
+from featurekit.imaging.files import decoding, require
+
+log = logging.getLogger(__name__)
+#: The metadata key under which tuned weights list the marks of the images that they were trained on.
+TUNED_ON = "featurekit.tuned_on"
+_HUB_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+def locate(name: str, repository: str, url: str) -> Path:
+    """The file of published weights, from a Hugging Face repository or else a URL. It is downloaded once."""
+    try:
+        return _from_hub(name, repository) if repository else _from_url(name, url)
+    except Exception as error:  # the hub's client, its HTTP library and urllib share no base class
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"The weights of {name} could not be downloaded from {repository or url} ({type(error).__name__}: "
+            f"{cause}). Check the connection, or fetch the file elsewhere and name it with --weights."
+        ) from error
+
+
+def _from_hub(name: str, repository: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    for file in _HUB_FILES:
+        if isinstance(found := try_to_load_from_cache(repository, file), str):
+            return Path(found)
+    log.info("Downloading the weights of %s; this happens once.", name)
+    return Path(hf_hub_download(repository, _HUB_FILES[0]))
+
+
+def _from_url(name: str, url: str) -> Path:
+    path = Path(torch.hub.get_dir(), "checkpoints", os.path.basename(url))  # noqa: PTH119
+    if not path.is_file():
+        log.info("Downloading the weights of %s; this happens once.", name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        digest = torch.hub.HASH_REGEX.search(path.name)
+        torch.hub.download_url_to_file(url, str(path), digest and digest[1], progress=False)
+    return path
+
+
+def read(path: Path) -> tuple[dict[str, torch.Tensor], tuple[str, ...]]:
+    """A state dict, and the marks of the images that it was tuned on."""
+    require(path)
+    with decoding(path):
+        if path.suffix == ".safetensors":
+            with safe_open(path, "pt") as file:
+                tuned_on = json.loads((file.metadata() or {}).get(TUNED_ON, "[]"))
+            return load_file(path), tuple(tuned_on)
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = state.get("state_dict", state)
+        return {key.removeprefix("module."): value for key, value in state.items()}, ()

@@ -1,0 +1,135 @@
+"""What a network sees of a lesion. It depends on that lesion's files and the settings alone."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from featurekit.imaging import views, windows
+from featurekit.imaging.orientation import upright
+from featurekit.imaging.views import View
+from featurekit.imaging.volume import Mask, Volume, box_between
+
+_FEWEST_DISTINCT = 16  # pixels with fewer distinct values could be alike by chance, so they mark no image
+_ROUNDING = 1e-3  # voxels; formats round the spacing differently, which must not move a square's edge by a voxel
+
+
+@dataclass(frozen=True)
+class CropSettings:
+    """The settings of the group `crop`, but for the size, which may differ between backbones."""
+
+    crop: str
+    slices: str
+    max_slices: int
+    window: str
+
+    def __post_init__(self) -> None:
+        windows.fixed_range(self.window)
+
+
+@dataclass(frozen=True)
+class Crops:
+    """`pixels` is (views, 3, size, size), and `masks` (views, size, size) or None; both are bytes."""
+
+    pixels: np.ndarray
+    masks: np.ndarray | None
+    largest: int  # the view that is the largest slice
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a lesion beside its crops."""
+
+    size: tuple[float, ...]  # log volume, log largest area and log height in millimetres; empty without a mask
+    slices: int
+    window: str
+    marks: tuple[str, ...]  # digests of its pixels, by which the same image is recognised in any format
+    notes: tuple[str, ...]
+
+
+def make_crops(
+    image: Volume, mask: Mask | None, settings: CropSettings, sizes: Sequence[int], modality: str = ""
+) -> tuple[dict[int, Crops], Facts]:
+    """A lesion's crops at each size. Only the slices that they touch are decoded."""
+    image, mask = upright(image, mask)
+    chosen, largest = views.choose(image, mask, settings.crop, settings.slices, settings.max_slices)
+    patches = [_read(image, view, min(sizes)) for view in chosen]
+    near = np.concatenate([_within(patch, corner, view).ravel() for (patch, corner), view in zip(patches, chosen)])
+    window = windows.choose(settings.window, image, modality or image.modality, near[np.isfinite(near)])
+    crops = {}
+    for size in sizes:
+        pixels = np.empty((len(chosen), 3, size, size), np.uint8)
+        masks = None if mask is None else np.empty((len(chosen), size, size), np.uint8)
+        for number, (view, (patch, corner)) in enumerate(zip(chosen, patches)):
+            values = np.where(np.isnan(patch), np.float32(window.black), patch.clip(*window.limits))
+            pixels[number] = window.apply(_resized(values, corner, view, size, Image.Resampling.BICUBIC))
+            if mask is not None and masks is not None:
+                inside = _section(mask, view, corner, patch.shape)
+                masks[number] = np.rint(255 * _resized(inside, corner, view, size, Image.Resampling.BILINEAR))
+        if masks is not None and settings.crop == "masked":
+            pixels = (pixels * masks[:, None].astype(np.uint16) // 255).astype(np.uint8)
+        crops[size] = Crops(pixels, masks, largest)
+    facts = Facts(
+        size=() if mask is None else _size(image, mask),
+        slices=image.shape[0] if mask is None else len(mask.voxels),
+        window=window.name,
+        marks=_marks(image, mask),
+        notes=window.notes + (mask.notes if mask else ()),
+    )
+    return crops, facts
+
+
+def _read(image: Volume, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The square with the border that resampling needs, NaN outside the image, and its first index in the plane."""
+    reach = view.side / 2 + 2 * np.maximum(view.side / size, 1) + 1
+    corner, end = np.floor(view.centre - reach).astype(int), np.ceil(view.centre + reach).astype(int)
+    first, stop = np.maximum(corner, 0), np.minimum(end, np.array(image.shape)[view.plane])
+    box = list(box_between(first, stop))
+    box.insert(view.axis, slice(view.index, view.index + 1))
+    patch = np.full(end - corner, np.nan, np.float32)
+    patch[box_between(first - corner, stop - corner)] = image.read(tuple(box)).squeeze(view.axis)
+    return patch, corner
+
+
+def _within(patch: np.ndarray, corner: np.ndarray, view: View) -> np.ndarray:
+    centre, half = view.centre - corner, view.side / 2 - _ROUNDING
+    return patch[box_between(np.floor(centre - half), np.ceil(centre + half))]
+
+
+def _section(mask: Mask, view: View, corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    inside = mask.voxels.take(view.index - mask.start[view.axis], view.axis)
+    start = mask.start[view.plane] - corner
+    first, stop = np.maximum(start, 0), np.minimum(start + inside.shape, shape)
+    section = np.zeros(shape, np.float32)
+    section[box_between(first, stop)] = inside[box_between(first - start, stop - start)]
+    return section
+
+
+def _resized(values: np.ndarray, corner: np.ndarray, view: View, size: int, kernel: Image.Resampling) -> np.ndarray:
+    (top, left), (bottom, right) = view.centre - corner - view.side / 2, view.centre - corner + view.side / 2
+    return np.asarray(Image.fromarray(values).resize((size, size), kernel, (left, top, right, bottom)))
+
+
+def _size(image: Volume, mask: Mask) -> tuple[float, ...]:
+    areas = mask.voxels.sum(axis=(1, 2))
+    pixel = np.linalg.norm(np.cross(image.affine[:3, 1], image.affine[:3, 2]))
+    thickness = abs(np.linalg.det(image.affine)) / pixel
+    return tuple(np.log([areas.sum() * pixel * thickness, areas.max() * pixel, len(areas) * thickness]).tolist())
+
+
+def _marks(image: Volume, mask: Mask | None) -> tuple[str, ...]:
+    """The middle slice finds an image again under another outline; the lesion's own pixels, in a crop of it."""
+
+    def whole(index: int) -> np.ndarray:
+        return image.read((slice(index, index + 1), slice(None), slice(None)))[0]
+
+    samples = [whole(image.shape[0] // 2)]
+    if mask is not None:
+        largest = int(mask.voxels.sum(axis=(1, 2)).argmax())
+        section = whole(int(mask.start[0]) + largest)
+        samples += [section, section[mask.box[1:]][mask.voxels[largest]]]
+    telling = [s for s in samples if len(np.unique(s.ravel()[:: s.size // 4096 | 1])) >= _FEWEST_DISTINCT]
+    digests = (hashlib.sha256(np.ascontiguousarray(sample, np.float32) + np.float32(0)) for sample in telling)
+    return tuple(sorted({digest.hexdigest()[:20] for digest in digests}))

@@ -1,0 +1,68 @@
+"""Which squares of an upright image show a lesion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurekit.imaging.volume import Mask, Volume
+
+_MARGIN_FACTOR, _MARGIN_MM = 1.3, 3.0
+_UNMASKED_SLICES = 3  # what `planes` takes of an image without a mask
+
+
+@dataclass(frozen=True)
+class View:
+    """A square in the section `index` across `axis`.
+
+    `centre` and `side` are (down, across) in voxels of the two other axes, where voxel i spans i to i + 1.
+    """
+
+    axis: int
+    index: int
+    centre: np.ndarray
+    side: np.ndarray
+
+    @property
+    def plane(self) -> list[int]:
+        return [axis for axis in range(3) if axis != self.axis]
+
+
+def choose(image: Volume, mask: Mask | None, crop: str, slices: str, most: int) -> tuple[list[View], int]:
+    """A lesion's views in order, and which of them is its largest slice."""
+    if mask is None:
+        count = {"largest": 1, "planes": _UNMASKED_SLICES, "all": image.shape[0]}[slices]
+        indices = _evenly(np.arange(image.shape[0]), min(count, most or count))
+        return [_view(image, None, 0, index) for index in indices], len(indices) // 2
+    framed = None if crop == "whole" else mask
+    if slices == "all":
+        areas = mask.voxels.sum(axis=(1, 2))
+        used = _evenly(np.flatnonzero(areas), most or len(areas))
+        # One square for the whole stack, so that the sequence shows the lesion growing and shrinking.
+        first = _view(image, framed, 0, None)
+        return [View(0, int(mask.start[0] + i), first.centre, first.side) for i in used], _largest(areas[used])
+    axes = range(3 if slices == "planes" and image.shape[0] > 1 and framed else 1)[: most or 3]
+    sections = [_largest(mask.voxels.sum(axis=tuple({0, 1, 2} - {axis}))) + int(mask.start[axis]) for axis in axes]
+    return [_view(image, framed, axis, index) for axis, index in zip(axes, sections)], 0
+
+
+def _view(image: Volume, mask: Mask | None, axis: int, index: int | None) -> View:
+    """The square around the mask in one section, or in all of them; without a mask, around the whole section."""
+    plane = [other for other in range(3) if other != axis]
+    spacing = image.spacing[plane]
+    if mask is None:
+        extent = np.array(image.shape)[plane]
+        return View(axis, index or 0, extent / 2, (extent * spacing).max() / spacing)
+    inside = mask.voxels.any(axis=axis) if index is None else mask.voxels.take(index - mask.start[axis], axis)
+    first, last = np.array([np.flatnonzero(inside.any(axis=other))[[0, -1]] for other in (1, 0)]).T
+    side = _MARGIN_FACTOR * ((last + 1 - first) * spacing).max() + _MARGIN_MM
+    return View(axis, index or 0, mask.start[plane] + (first + last + 1) / 2, side / spacing)
+
+
+def _largest(areas: np.ndarray) -> int:
+    tied = np.flatnonzero(areas == areas.max())
+    return int(tied[len(tied) // 2])
+
+
+def _evenly(indices: np.ndarray, most: int) -> np.ndarray:
+    count = min(most, len(indices))
+    return indices[(2 * np.arange(count) + 1) * len(indices) // (2 * count)]

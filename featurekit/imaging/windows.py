@@ -1,0 +1,84 @@
+"""From voxel values to the three channels of a network's input."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurekit.errors import InputError, listed
+from featurekit.imaging.volume import Volume
+
+#: Lowest and highest Hounsfield unit.
+NAMED = {
+    "lung": (-1000.0, 400.0),
+    "soft-tissue": (-160.0, 240.0),
+    "liver": (-20.0, 180.0),
+    "brain": (0.0, 80.0),
+    "bone": (-500.0, 1300.0),
+}
+PERCENTILES = "percentiles"
+UNKNOWN_MODALITY = "nothing says whether this is CT, so percentiles are used; add a modality column, or --modality"
+_CT = (NAMED["lung"], NAMED["soft-tissue"], NAMED["liver"])
+_PERCENT = (0.5, 99.5)
+_NUMBER = r"([-+]?\d+(?:\.\d+)?)"
+
+
+@dataclass(frozen=True)
+class Window:
+    """One range of values for all channels, or one for each."""
+
+    name: str
+    ranges: tuple[tuple[float, float], ...]
+    inverted: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return min(low for low, _ in self.ranges), max(high for _, high in self.ranges)
+
+    @property
+    def black(self) -> float:
+        return self.limits[self.inverted]
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """(rows, columns) of values as (3, rows, columns) of bytes."""
+        low, high = np.array(self.ranges, np.float32).T[:, :, None, None]
+        levels = np.rint(((values - low) * (255 / (high - low))).clip(0, 255)).astype(np.uint8)
+        return np.broadcast_to(255 - levels if self.inverted else levels, (3, *values.shape))
+
+
+def fixed_range(text: str) -> tuple[float, float] | None:
+    """The range that a `window` setting names, or None if it depends on the image."""
+    text = text.strip().lower().replace("_", "-")
+    if text in ("auto", "percentile"):
+        return None
+    if text in NAMED:
+        return NAMED[text]
+    if (match := re.fullmatch(rf"{_NUMBER} *(?:\.\.|:) *{_NUMBER}", text)) and float(match[1]) < float(match[2]):
+        return float(match[1]), float(match[2])
+    if (match := re.fullmatch(rf"l{_NUMBER} *w{_NUMBER}", text)) and float(match[2]) > 0:
+        return float(match[1]) - float(match[2]) / 2, float(match[1]) + float(match[2]) / 2
+    raise InputError(
+        f"The window {text!r} is not understood. Write lowest and highest value as -160..240, level and width as "
+        f"L40W400, or one of auto, percentile, {listed(NAMED)}."
+    )
+
+
+def choose(text: str, image: Volume, modality: str, values: np.ndarray) -> Window:
+    """The window for a lesion, given the finite voxel values of its neighbourhood."""
+    if not values.size or values.min() == values.max():
+        raise InputError(f"{image.path} is blank at the lesion: all voxels are alike. Check the image and its mask.")
+    low, high = float(values.min()), float(values.max())
+    fixed, auto = fixed_range(text), text.strip().lower() == "auto"
+    if fixed or (auto and modality == "CT" and not image.display_values):
+        window = Window(text if fixed else "CT windows", (fixed,) if fixed else _CT, image.inverted)
+        if max(min(high, top) - max(low, bottom) for bottom, top in window.ranges) < np.ptp(window.ranges[-1]) / 32:
+            raise InputError(
+                f"{image.path} has values from {low:g} to {high:g} at the lesion, which {window.name} would show as "
+                "nearly blank. If they are not Hounsfield units, use --window percentile."
+            )
+        return window
+    notes = {"": (UNKNOWN_MODALITY,), "CT": ("this CT holds display values, so percentiles are used",)}
+    bottom, top = np.percentile(values[values != 0], _PERCENT)
+    limits = (float(bottom), float(top)) if bottom < top else (low, high)
+    return Window(PERCENTILES, (limits,), image.inverted, notes.get(modality, ()) if auto else ())

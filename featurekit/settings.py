@@ -1,0 +1,170 @@
+"""Every setting and its one default. The command line, study.toml and the Python API all take them from here."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from featurekit.errors import InputError, listed
+
+STUDY_FORMAT = 1
+MANIFEST = "manifest.csv"
+PAPER_CLASSIFIERS = ("knn", "nb", "svm", "lda", "dt")
+ARCHITECTURES = ("hlstm", "h-transformer", "3d-resnet")
+#: Where the liver paper's networks depart from the defaults below. No folds means its 7:2:1 split.
+SEQUENCE_DEFAULTS = {"model": ("resnet18.tv_in1k",), "size": 224, "slices": "all", "folds": 0}
+FINE_TUNING_DEFAULTS = {"epochs": 4, "batch_size": 16}
+_PATHS = ("out", "weights", "table", "export")
+_ALIASES = {"class": "classes"}
+
+
+def _setting(default: Any, group: str, text: str, metavar: str | None = None, **limits: Any) -> Any:
+    return field(default=default, metadata={"group": group, "help": text, "metavar": metavar, **limits})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of all commands. A tuple's option repeats; 'NAME=VALUE' pairs may also be given as a mapping."""
+
+    out: str = _setting("featurekit-out", "output", "Folder for the cache and the results.", "FOLDER")
+    workers: int = _setting(0, "output", "Cores to use; 0 is all that the process is given.", least=0)
+
+    columns: tuple[str, ...] = _setting(
+        (), "cohort", "Read a manifest column from another header; no header ignores it.", "NAME=HEADER", flag="column"
+    )
+    modality: str = _setting("", "cohort", "CT or MR, for rows and files that do not say.", "NAME")
+    phase_order: tuple[str, ...] = _setting((), "cohort", "The phases in their order of acquisition.", "PHASE")
+    skip_bad: bool = _setting(False, "cohort", "Leave out lesions whose files cannot be read, and report them.")
+
+    task: str = _setting("", "task", "A built-in task, such as nmibc_vs_mibc.", "NAME")
+    classes: tuple[str, ...] = _setting((), "task", "A class and its labels.", "NAME=LABEL,LABEL", flag="class")
+    positive: str = _setting("", "task", "The positive one of two classes, if not the last.", "CLASS")
+
+    crop: str = _setting("box", "crop", "What the network sees of a slice.", choices=("box", "masked", "whole"))
+    slices: str = _setting(
+        "planes", "crop", "The largest section in three planes, the largest slice, or all.",
+        choices=("planes", "largest", "all"),
+    )  # fmt: skip
+    max_slices: int = _setting(0, "crop", "Take at most this many evenly spaced slices; 0 is no limit.", least=0)
+    window: str = _setting("auto", "crop", "auto, percentile, a name such as lung, or LOW..HIGH.", "WINDOW")
+    size: int = _setting(128, "crop", "Side of a crop in pixels; 0 is the backbone's own.", least=0, most=1024)
+
+    model: tuple[str, ...] = _setting(("resnet50",), "network", "A backbone of the paper, or any timm name.", "NAME")
+    precision: str = _setting("auto", "network", "auto takes the fastest.", choices=("auto", "float32", "bfloat16"))
+    weights: str = _setting("", "runtime", "A .safetensors or .pth file of the backbone's weights.", "FILE")
+    device: str = _setting("auto", "runtime", "auto, cpu, mps, cuda or cuda:N.", "NAME")
+    export: str = _setting("", "export", "Also write one row a lesion to a .csv or .npz file.", "FILE")
+    scheduler: str = _setting("", "cluster", "Spread the work over a Dask cluster.", "ADDRESS")
+
+    table: str = _setting("", "table", "Study a feature table in place of images.", "FILE")
+    label_column: str = _setting("label", "table", "The table's column of labels.", "HEADER")
+    id_column: str = _setting("patient_id", "table", "The table's column of patient IDs.", "HEADER")
+    ignore: tuple[str, ...] = _setting((), "table", "Columns that are no features; * stands for anything.", "HEADER")
+
+    folds: int = _setting(10, "splits", "Folds of the cross-validation.", least=0, most=100)
+    permutations: int = _setting(1000, "splits", "Permutations for the p-value.", least=0, most=100_000)
+    seed: int = _setting(0, "splits", "Seed of everything random.", least=0, most=2**31 - 1)
+    keep_weights: bool = _setting(False, "splits", "Put the backbone's weights into the saved model.")
+
+    repeats: int = _setting(5, "repeats", "Repeats of the headline's cross-validation.", least=1, most=100)
+    grid_repeats: int = _setting(1, "repeats", "Repeats of the paper's grid.", least=1, most=100)
+    classifier: tuple[str, ...] = _setting(
+        PAPER_CLASSIFIERS, "grid", "The classifiers of the grid.", choices=("default", *PAPER_CLASSIFIERS)
+    )
+    headline: str = _setting("default", "grid", "The model that is reported and saved.", "[BACKBONE:]CLASSIFIER")
+    keep: int = _setting(50, "grid", "Features that the last selection step keeps.", least=1)
+    covariate: tuple[str, ...] = _setting((), "grid", "A clinical column to compare and combine with.", "HEADER")
+    evidence: bool = _setting(False, "evidence", "Draw evidence maps, which runs the network on a few lesions.")
+
+    architecture: tuple[str, ...] = _setting(("hlstm",), "sequence", "The first is saved.", choices=ARCHITECTURES)
+    drop_phases: int = _setting(2, "sequence", "Most phases dropped at random in training.", least=0)
+    patience: int = _setting(2, "sequence", "Epochs without gain after which training stops.", least=1)
+    freeze: str = _setting("none", "training", "First stages to keep fixed.", choices=("none", *"1234", "all"))
+    epochs: int = _setting(30, "training", "Most passes over the training patients.", least=1)
+    batch_size: int = _setting(8, "training", "Lesions in a step.", least=1)
+    learning_rate: float = _setting(1e-3, "training", "Adam's rate; pretrained layers get a fraction.", least=1e-9)
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            object.__setattr__(self, spec.name, _checked(spec.name, getattr(self, spec.name), spec.default, spec.metadata))
+        if self.folds == 1 or 0 < self.size < 32:
+            raise InputError(f"folds must be at least 2 and size at least 32, not {self.folds} and {self.size}.")
+        if not (self.model and self.architecture):
+            raise InputError("model and architecture each need at least one name.")
+        if self.weights and len(self.model) > 1:
+            raise InputError(f"--weights is for one backbone, and {len(self.model)} are named. Extract each alone.")
+
+    def of(self, *groups: str) -> dict[str, Any]:
+        """The settings of some groups, by name."""
+        return {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.metadata["group"] in groups}
+
+
+def pairs(items: tuple[str, ...], option: str) -> dict[str, str]:
+    """'NAME=VALUE' items as a mapping, in their order."""
+    found: dict[str, str] = {}
+    for item in items:
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals) or name in found:
+            raise InputError(f"{option} takes NAME=VALUE, each name once, and got {item!r}.")
+        found[name] = value
+    return found
+
+
+def chosen(beside: object, options: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user set: the study.toml next to the path `beside`, and over it the options that are not None."""
+    given = _named({name: value for name, value in options.items() if value is not None}, "featurekit")
+    source = given.get("table") or beside
+    path = Path(source).parent / "study.toml" if isinstance(source, str | os.PathLike) else None
+    stored = _read_study(path) if path and path.is_file() else {}
+    if given.keys() & {"task", "classes"}:
+        stored = {name: value for name, value in stored.items() if name not in ("task", "classes", "positive")}
+    return stored | given
+
+
+def _read_study(path: Path) -> dict[str, Any]:
+    try:
+        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Save it as UTF-8, with text in quotes and Windows paths in single ones."
+        ) from error
+    if (version := stored.pop("format", STUDY_FORMAT)) != STUDY_FORMAT:
+        raise InputError(f"{path} has format {version!r}, and this release reads {STUDY_FORMAT}. Upgrade featurekit.")
+    stored = _named(stored, str(path))
+    return stored | {name: path.parent / str(stored[name]) for name in _PATHS if stored.get(name)}
+
+
+def _named(options: Mapping[str, Any], source: str) -> dict[str, Any]:
+    known = [spec.name for spec in fields(Settings)]
+    named = {_ALIASES.get(name, name.replace("-", "_")): value for name, value in options.items()}
+    for name in named.keys() - set(known):
+        close = difflib.get_close_matches(name, known, 1)
+        raise InputError(f"{source} has no setting {name!r}. " + (f"Is it {close[0]}?" if close else "See --help."))
+    return named
+
+
+def _checked(name: str, value: Any, default: Any, limits: Mapping[str, Any]) -> Any:
+    if isinstance(default, tuple):
+        if isinstance(value, Mapping):
+            value = [f"{key}={','.join(map(str, _as_list(item)))}" for key, item in value.items()]
+        return tuple(dict.fromkeys(_checked(name, item, "", limits) for item in _as_list(value)))
+    if isinstance(default, str) and isinstance(value, os.PathLike | int):
+        value = str(value)
+    elif type(default) in (int, float) and hasattr(value, "__index__") and not isinstance(value, bool):
+        value = type(default)(value)
+    if not isinstance(value, type(default)):
+        kind = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}[type(default)]
+        raise InputError(f"{name} must be {kind}, not {value!r}.")
+    if value not in limits.get("choices", [value]):
+        raise InputError(f"{name} cannot be {value!r}. Choose from {listed(limits['choices'])}.")
+    if not limits.get("least", value) <= value <= limits.get("most", value):
+        most = f" and at most {limits['most']:,}" if "most" in limits else ""
+        raise InputError(f"{name} must be at least {limits['least']}{most}, not {value}.")
+    return value
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]

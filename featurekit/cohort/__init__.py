@@ -1,0 +1,1 @@
+"""Manifests, labels and tasks, scanning an export, and checks."""

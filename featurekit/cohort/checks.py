@@ -1,0 +1,87 @@
+"""Problems that show only when the lesions of a cohort are compared with each other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from featurekit.cohort import phases
+from featurekit.cohort.lesions import Cohort, Lesion, Scan
+from featurekit.cohort.tasks import BUILT_IN, LIVER_TASK, Task
+from featurekit.errors import CohortError, InputError, Problem, counted, listed
+from featurekit.imaging.crops import Facts
+
+FEWEST_PATIENTS = 3  # of a class: one to test, and two for the inner folds
+
+
+def across_images(cohort: Cohort, facts: Mapping[Scan, Facts]) -> list[Problem]:
+    """The same image under two patients, and warnings about how the images were read."""
+    problems = []
+    owners: dict[str, tuple[Lesion, Scan]] = {}
+    notes: dict[str, list[int]] = defaultdict(list)
+    windows: dict[str, Counter[str]] = defaultdict(Counter)
+    for lesion in cohort.lesions:
+        for scan in (scan for scan in lesion.scans if scan in facts):
+            earlier = [owners.setdefault(mark, (lesion, scan)) for mark in (*facts[scan].marks, f"{scan.image}|{scan.series}")]
+            for other, its_scan in [pair for pair in earlier if pair[0].patient_id != lesion.patient_id][:1]:
+                message = (
+                    f"{scan.image} of patient {lesion.patient_id} is the same image as {its_scan.image} of patient "
+                    f"{other.patient_id} (row {its_scan.row}), a leak across folds. Give both one ID, or remove one."
+                )
+                problems.append(Problem(message, scan.row))
+            for note in facts[scan].notes:
+                notes[note].append(scan.row)
+            windows[scan.phase][facts[scan].window] += 1
+    problems += [Problem(f"{_rows(rows)}: {note}.", warning=True) for note, rows in notes.items()]
+    for counts in (counts for counts in windows.values() if len(counts) > 1):
+        mix = " and ".join(f"{count} by {name}" for name, count in counts.items())
+        problems.append(
+            Problem(
+                f"Images of one kind are scaled differently, {mix}, which can give the label away. State the modality "
+                "of every row, or use --window percentile for all."
+            )
+        )
+    return problems
+
+
+def of_classes(cohort: Cohort, task: Task) -> list[Problem]:
+    """Too few patients of a class to learn from."""
+    classes = {label: task.class_of(label) for label in {lesion.label for lesion in cohort.lesions}}
+    patients = Counter(c for c, _ in {(classes[x.label], x.patient_id) for x in cohort.lesions if x.split != "test"})
+    return [
+        Problem(
+            f"Class {name} has {counted(patients[index], 'patient')} to train on, and every class needs at least "
+            f"{FEWEST_PATIENTS}. Check the labels and the task, or merge classes with --class."
+        )
+        for index, name in enumerate(task.classes)
+        if patients[index] < FEWEST_PATIENTS
+    ]
+
+
+def of_liver_phases(cohort: Cohort, task: Task) -> list[Problem]:
+    """In a multi-phase liver cohort every patient has the plain phase and one more."""
+    tumours = set(BUILT_IN[LIVER_TASK][1]) - {"normal"}
+    liver = tumours & {name.upper() for name in task.classes} and set(cohort.phases) <= set(phases.LIVER)
+    return [
+        Problem(
+            f"patient {lesion.patient_id} has {listed(scan.phase for scan in lesion.scans)} only, and a liver study "
+            "needs the plain phase and at least one more. Add the missing phase, or blank the label.",
+            lesion.row,
+        )
+        for lesion in (cohort.lesions if liver and len(cohort.phases) > 1 else ())
+        if len(lesion.scans) < 2 or all(scan.phase != phases.PLAIN for scan in lesion.scans)
+    ]
+
+
+def settle(cohort: Cohort, failures: Sequence[Problem], skip_bad: bool) -> Cohort:
+    """Leave out the lesions that could not be read, but only on the user's word."""
+    if failures and not skip_bad:
+        advice = "All other lesions are cached. Mend these, or leave them out with --skip-bad."
+        raise CohortError(failures, advice)
+    rows = {problem.row for problem in failures}
+    bad = [lesion for lesion in cohort.lesions if any(scan.row in rows for scan in lesion.scans)]
+    if len(bad) == len(cohort.lesions):
+        raise CohortError(failures, "No lesion is left.") if failures else InputError("No lesion is left to use.")
+    return cohort.without(bad, "files could not be read (--skip-bad)", named=True)
+
+
+def _rows(rows: list[int]) -> str:
+    return f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows ({listed(sorted(rows), 5)})"

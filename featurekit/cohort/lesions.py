@@ -1,0 +1,82 @@
+"""Patients' lesions, and the images that show them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from featurekit.errors import CohortError, Problem
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One row of a manifest: one image of a lesion."""
+
+    row: int
+    image: Path
+    mask: Path | None = None
+    roi: str = ""
+    series: str = ""
+    phase: str = ""
+    modality: str = ""
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """What gets one label and one prediction. A feature table's lesions have no scans."""
+
+    patient_id: str
+    lesion_id: str
+    row: int
+    label: str = ""
+    site: str = ""
+    split: str = ""
+    scans: tuple[Scan, ...] = ()
+    others: Mapping[str, str] = field(default_factory=dict)  # further columns, by `sheets.key`
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.patient_id, self.lesion_id
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Lesions that a study leaves out, and why."""
+
+    reason: str
+    count: int
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Lesions in an order that does not depend on the order of rows."""
+
+    lesions: tuple[Lesion, ...]
+    phases: tuple[str, ...] = ("",)
+    problems: tuple[Problem, ...] = ()
+    excluded: tuple[Exclusion, ...] = ()
+
+    @property
+    def scans(self) -> list[Scan]:
+        return [scan for lesion in self.lesions for scan in lesion.scans]
+
+    @property
+    def masked(self) -> bool:
+        return any(scan.mask for scan in self.scans)
+
+    def without(self, lesions: Iterable[Lesion], reason: str, *, named: bool = False) -> "Cohort":
+        gone = {lesion.key for lesion in lesions}
+        if not gone:
+            return self
+        names = tuple(f"{patient}, lesion {lesion}" for patient, lesion in sorted(gone)) if named else ()
+        kept = tuple(lesion for lesion in self.lesions if lesion.key not in gone)
+        return replace(self, lesions=kept, excluded=(*self.excluded, Exclusion(reason, len(gone), names)))
+
+    def with_problems(self, problems: Iterable[Problem]) -> "Cohort":
+        return replace(self, problems=(*self.problems, *problems))
+
+    def sound(self) -> "Cohort":
+        """The cohort, unless one of its problems is more than a warning."""
+        if errors := [problem for problem in self.problems if not problem.warning]:
+            raise CohortError(errors)
+        return self

@@ -1,0 +1,178 @@
+"""A manifest's rows as lesions, with every problem that the sheet alone shows."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from featurekit.cohort import phases
+from featurekit.cohort.lesions import Cohort, Lesion, Scan
+from featurekit.cohort.sheets import Sheet, key, read_sheet
+from featurekit.errors import InputError, Problem, listed
+from featurekit.settings import Settings, pairs
+
+COLUMNS = ("patient_id", "lesion_id", "image", "mask", "roi", "series", "phase", "modality", "label", "site", "split")
+_FILES = ("image", "series", "mask", "roi")
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_MODALITIES = {"MRI": "MR", "PET": "PT", "CECT": "CT", "CTA": "CT"}
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    cells: dict[str, str]  # by `sheets.key`
+
+    def __getitem__(self, name: str) -> str:
+        return self.cells.get(key(name), "")
+
+
+def read_manifest(source: Any, settings: Settings) -> Cohort:
+    """A manifest file, or a DataFrame whose paths are relative to the current folder."""
+    headers = headers_of(settings)
+    remedy = "Rename its columns, or map them, as in --column image=ct_path."
+    sheet = read_sheet(source, [[headers["patient_id"]], [headers["image"]]], remedy)
+    folder = Path() if hasattr(source, "columns") else Path(source).parent
+    columns = columns_of(sheet, headers)
+    for header in sheet.header:
+        # Studying whole images, or patients of unknown phase, because of a typing slip would go unnoticed.
+        meant = re.fullmatch(r"(mask|roi|phase|site|split)(s|path|file|filename|name)", key(header))
+        if meant and meant[1] not in {*columns, *pairs(settings.columns, "--column")} and header not in headers.values():
+            raise InputError(
+                f"{sheet.name} has a column {header!r} but none called {meant[1]}. Rename it or say --column "
+                f"{meant[1]}={header}; to ignore it, say --column {meant[1]}=."
+            )
+    rows = [Row(number, {name: cells[at] for name, at in columns.items()}) for number, cells in sheet.rows]
+
+    def scan(row: Row) -> Scan:
+        modality = (row["modality"] or settings.modality).upper()
+        return Scan(
+            row=row.number,
+            image=_path(folder, row["image"]),
+            mask=_path(folder, row["mask"]) if row["mask"] else None,
+            roi=row["roi"],
+            series=row["series"],
+            phase=phases.canonical(row["phase"]),
+            modality=_MODALITIES.get(modality, modality),
+        )
+
+    problems = [problem for name in ("patient_id", "image") for problem in blank(rows, name, "Fill it in.")]
+    if any(row["mask"] for row in rows):
+        remedy = "Having a mask can give the label away: give every row one, or use whole images with --column mask=."
+        problems += blank(rows, "mask", remedy)
+    else:
+        problems += [Problem("roi is set, but there is no mask. Name the mask.", row.number) for row in rows if row["roi"]]
+    problems += blank(rows, "phase", "Name the phase of every row.") if any(row["phase"] for row in rows) else []
+    lesions = []
+    for patient_rows in grouped([row for row in rows if row["patient_id"] and row["image"]], "patient_id"):
+        for lesion_id, own in _lesions(patient_rows, problems).items():
+            lesions.append(to_lesion(lesion_id, own, problems, tuple(sorted(map(scan, own), key=lambda s: s.phase))))
+    order = phases.in_order({scan.phase for lesion in lesions for scan in lesion.scans}, settings.phase_order)
+    return to_cohort(lesions, problems, order)
+
+
+def headers_of(settings: Settings) -> dict[str, str]:
+    mapped = pairs(settings.columns, "--column")
+    if unknown := mapped.keys() - set(COLUMNS):
+        raise InputError(f"--column cannot map {listed(sorted(unknown))}. A manifest has {listed(COLUMNS)}.")
+    return {name: mapped.get(name, name) for name in COLUMNS}
+
+
+def columns_of(sheet: Sheet, headers: dict[str, str]) -> dict[str, int]:
+    """Where each column is, by key. Ours are found under the headers that the user mapped them to."""
+    ours = {key(name): sheet.column(header) for name, header in headers.items() if header}
+    for name, header in headers.items():
+        if header not in ("", name) and ours[key(name)] is None:
+            raise InputError(f"{sheet.name} has no column {header!r} to use as {name}. It has {listed(sheet.header)}.")
+    others = {key(header): at for at, header in enumerate(sheet.header) if key(header) not in map(key, COLUMNS)}
+    return others | {name: at for name, at in ours.items() if at is not None}
+
+
+def blank(rows: Iterable[Row], name: str, remedy: str) -> list[Problem]:
+    return [Problem(f"{name} is blank. {remedy}", row.number) for row in rows if not row[name]]
+
+
+def grouped(rows: Iterable[Row], *names: str) -> list[list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[name] for name in names)].append(row)
+    return [groups[name] for name in sorted(groups)]
+
+
+def to_lesion(lesion_id: str, rows: Sequence[Row], problems: list[Problem], scans: tuple[Scan, ...] = ()) -> Lesion:
+    """A value may stand in just one of a lesion's rows, but they may not disagree."""
+    values = {name: sorted({row.cells[name] for row in rows} - {""}) for name in rows[0].cells}
+    for name in ("label", "site", "split"):
+        if len({value.casefold() for value in values.get(name, ())}) > 1:
+            message = f"one lesion has several values of {name}: {listed(values[name])}. Correct one, or add lesion_id."
+            problems.append(Problem(message, rows[-1].number))
+    label, site, split = (next(iter(values.get(name, ())), "") for name in ("label", "site", "split"))
+    if split and split.casefold() not in _SPLITS:
+        problems.append(Problem(f"split is {split!r}. Write train or test.", rows[0].number))
+    others = {name: " / ".join(found) for name, found in values.items()}
+    split = _SPLITS.get(split.casefold(), split)
+    return Lesion(rows[0]["patient_id"], lesion_id, rows[0].number, label, site, split, scans, others)
+
+
+def to_cohort(lesions: list[Lesion], problems: list[Problem], order: tuple[str, ...] = ("",)) -> Cohort:
+    lesions.sort(key=lambda lesion: (lesion.patient_id, phases.natural(lesion.lesion_id)))
+    first: dict[str, Lesion] = {}
+    has_split = any(lesion.split for lesion in lesions)
+    for lesion in lesions:
+        other = first.setdefault(lesion.patient_id.casefold(), lesion)
+        if other.patient_id != lesion.patient_id:
+            message = f"patient {lesion.patient_id} is written {other.patient_id} in row {other.row}. Use one spelling."
+            problems.append(Problem(message, lesion.row))
+        elif has_split and not lesion.split and lesion.label:
+            problems.append(Problem("split is blank. Write train or test in every row.", lesion.row))
+        elif lesion.split and other.split and lesion.split != other.split:
+            message = f"patient {lesion.patient_id} is in both train and test, which leaks. Put all their rows in one."
+            problems.append(Problem(message, lesion.row))
+    return Cohort(tuple(lesions), order, tuple(problems))
+
+
+def _lesions(rows: list[Row], problems: list[Problem]) -> dict[str, list[Row]]:
+    """One patient's rows by lesion."""
+    if any(row["lesion_id"] for row in rows):
+        problems += blank(rows, "lesion_id", "Give all of a patient's rows one, or none.")
+        found = {group[0]["lesion_id"]: group for group in grouped(rows, "lesion_id")}
+    else:
+        found = _told_apart(rows)
+    for group in found.values():
+        seen: dict[str, Row] = {}
+        for row in group:
+            if (first := seen.setdefault(phases.canonical(row["phase"]), row)) is not row:
+                what = f"phase {row['phase']}" if row["phase"] else "this lesion"
+                remedy = "Remove one row, or tell them apart by lesion_id or phase."
+                problems.append(Problem(f"{what} is given twice, also in row {first.number}. {remedy}", row.number))
+    named = {problem.row for problem in problems[-len(rows) :]}
+    for first, *repeats in grouped(rows, *_FILES):
+        message = f"the same image and mask stand in row {first.number}. Correct or remove one."
+        problems += [Problem(message, row.number) for row in repeats if row.number not in named]
+    return found
+
+
+def _told_apart(rows: list[Row]) -> dict[str, list[Row]]:
+    """Lesions without a lesion_id: the fewest that the outlines tell apart, none having a phase twice."""
+
+    def count_phases(group: list[Row]) -> int:
+        return len({phases.canonical(row["phase"]) for row in group})
+
+    for names in [(), ("roi",), ("mask",), ("mask", "roi"), *([] if rows[0]["phase"] else [_FILES])]:
+        groups = grouped(rows, *names)
+        # With one mask a phase, a phase given twice must not pass for several lesions of one phase each.
+        split_by_phase = count_phases(rows) > 1 and any(len(group) == 1 for group in groups)
+        if all(count_phases(group) == len(group) for group in groups) and not split_by_phase:
+            by_roi = names == ("roi",) and all(row["roi"] for row in rows)
+            return {group[0]["roi"] if by_roi else str(number): group for number, group in enumerate(groups, 1)}
+    return {"1": rows}
+
+
+def _path(folder: Path, text: str) -> Path:
+    """Windows separators, Explorer's quotes, and accents as macOS stores them all name the same file."""
+    text = os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111
+    decomposed = folder / unicodedata.normalize("NFD", text)
+    return decomposed if not text.isascii() and os.path.exists(decomposed) else folder / text  # noqa: PTH110

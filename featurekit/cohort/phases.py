@@ -1,0 +1,54 @@
+"""Names and order of contrast phases and MR sequences."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from featurekit.errors import InputError, listed
+
+PLAIN = "plain"
+#: The liver paper's phases in order, each with its usual spellings.
+LIVER = {
+    PLAIN: "p|nc|ncp|native?|nativ|unenhanced|non ?contrast|non ?con|non ?enhanced|pre ?contrast|w/o",
+    "arterial": "c1|ap|art|(?:late )?arterial|arteriell",
+    "venous": "c2|vp|pv|pvp|ven|portal(?: ?venous)?|ven(?:oe|ö)s",
+    "delayed": "c3|dp|del|delay|equilibrium",
+}
+_SEQUENCES = {"flair": "flair", "adc": "adc", "dwi": "dwi|diffusion", "t1c": r"t1w?.*(?:\+ ?c|ce|gd|post)", "t1": "t1w?", "t2": "t2w?"}  # fmt: skip
+
+
+def canonical(name: str) -> str:
+    """One spelling for each phase: 'C1' and 'Arterial phase' are 'arterial'."""
+    text = words(name).removesuffix(" phase")
+    return next((phase for phase, forms in LIVER.items() if re.fullmatch(f"{phase}|{forms}", text)), name.casefold())
+
+
+def from_description(description: str) -> str:
+    """The phase or sequence that a series description names, if just one; '' otherwise."""
+    text = words(description)
+    for forms_of in (_SEQUENCES, LIVER):
+        # 'P' and 'AP' mean other things in free text.
+        named = [
+            phase
+            for phase, forms in forms_of.items()
+            if any(hit not in ("p", "ap") for hit in re.findall(rf"(?<!\w)(?:{phase}|{forms})(?!\w)", text))
+        ]
+        if len(named) == 1 or (named and forms_of is _SEQUENCES):
+            return named[0]
+    return ""
+
+
+def in_order(names: Iterable[str], wanted: Sequence[str] = ()) -> tuple[str, ...]:
+    """The phases as the user orders them; else the liver's in their order, then the others by name."""
+    present, order = set(names), [canonical(name) for name in wanted]
+    if order and (unknown := present - set(order)):
+        raise InputError(f"--phase-order lacks {listed(sorted(map(repr, unknown)))}. List every phase of the manifest.")
+    return tuple(name for name in dict.fromkeys([*(order or LIVER), *sorted(present, key=natural)]) if name in present)
+
+
+def natural(text: str) -> list[tuple[int, str]]:
+    """A sort key under which '2' comes before '10'."""
+    return [(len(part.lstrip("0")) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", text)]
+
+
+def words(text: str) -> str:
+    return re.sub(r"[\s_-]+", " ", text.casefold()).strip()

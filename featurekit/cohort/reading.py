@@ -1,0 +1,85 @@
+"""From a manifest's row to its crops, with a failure kept as that row's problem."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from featurekit import parallel
+from featurekit.cohort.lesions import Scan
+from featurekit.errors import InputError, Problem
+from featurekit.imaging.crops import Crops, CropSettings, Facts, make_crops
+from featurekit.imaging.files import decoding
+from featurekit.imaging.images import open_image
+from featurekit.imaging.masks import read_mask
+
+Result = TypeVar("Result")
+OUTLINE = (255, 214, 10)
+_THUMBNAIL, _MOST_VIEWS = 112, 3
+_WORTH_PROCESSES = 6  # DICOM folders; fewer are read before a process has started
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What reading a scan gave, in brief. `thumbnail` is a JPEG of up to three views side by side."""
+
+    facts: Facts
+    thumbnail: bytes
+    largest: int = 0  # which of the thumbnail's views is the largest slice
+
+
+@dataclass(frozen=True)
+class Reading:
+    seen: Seen
+    crops: dict[int, Crops] = field(default_factory=dict)
+
+
+def read_scan(scan: Scan, settings: CropSettings, sizes: Sequence[int]) -> Reading | Problem:
+    try:
+        image = open_image(scan.image, scan.series)
+        if scan.modality and image.modality in ("CT", "MR") and scan.modality != image.modality:
+            raise InputError(f"{scan.image} is {image.modality}, but modality says {scan.modality}. Correct one.")
+        mask = None if scan.mask is None else read_mask(scan.mask, image, scan.roi)
+        with decoding(scan.image):
+            crops, facts = make_crops(image, mask, settings, sizes, scan.modality)
+    except InputError as error:
+        return Problem(str(error), scan.row)
+    return Reading(Seen(facts, *_thumbnail(crops[max(sizes)])), crops)
+
+
+def for_each(job: Callable[[Scan], Result], scans: Sequence[Scan], workers: int) -> Iterator[Result]:
+    """Run a job that reads scans. Headers of DICOM folders are parsed in Python, which threads cannot share."""
+    heavy = sum(scan.image.is_dir() for scan in scans) >= _WORTH_PROCESSES
+    return (parallel.on_processes if heavy else parallel.on_threads)(job, scans, workers)
+
+
+def by_folder(scans: Iterable[Scan]) -> list[Scan]:
+    """Scans in an order that reads each folder's headers once."""
+    return sorted(scans, key=lambda scan: (scan.image, scan.row))
+
+
+def outlined(picture: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """(rows, columns, 3) bytes with the edge of a mask of bytes drawn in."""
+    if mask is None:
+        return picture
+    inside = np.pad(mask > 127, 1)
+    edge = inside[1:-1, 1:-1] & ~(inside[:-2, 1:-1] & inside[2:, 1:-1] & inside[1:-1, :-2] & inside[1:-1, 2:])
+    return np.where(edge[..., None], np.array(OUTLINE, np.uint8), picture)
+
+
+def _thumbnail(crops: Crops) -> tuple[bytes, int]:
+    def small(array: np.ndarray) -> np.ndarray:
+        return np.asarray(Image.fromarray(array).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR))
+
+    count = len(crops.pixels)
+    shown = list(range(count)) if count <= _MOST_VIEWS else sorted({count // 6, crops.largest, count - 1 - count // 6})
+    tiles = [
+        outlined(small(crops.pixels[view].transpose(1, 2, 0)), None if crops.masks is None else small(crops.masks[view]))
+        for view in shown
+    ]
+    stream = io.BytesIO()
+    Image.fromarray(np.hstack(tiles)).save(stream, "JPEG", quality=80)
+    return stream.getvalue(), shown.index(crops.largest)

@@ -1,0 +1,176 @@
+"""CSV, TSV and Excel files as people save them, read into rows of text."""
+
+import csv
+import gzip
+import io
+import itertools
+import math
+import re
+import unicodedata
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from featurekit.errors import InputError, listed
+from featurekit.imaging.files import decoding, require
+from featurekit.storage import unescaped
+
+MAX_SHEET_BYTES = 2**30
+_HEADER_WITHIN = 200  # rows; a title or a template's comments may stand above it
+_DELIMITERS = ",;\t|"
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+_MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "unknown"))
+Rows = Iterable[tuple[int, Sequence[str]]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`rows` can be walked once. It yields each row's number, as a spreadsheet shows it, and its cells."""
+
+    name: str
+    header: list[str]
+    rows: Iterator[tuple[int, list[str]]]
+
+    def column(self, name: str) -> int | None:
+        found = [index for index, header in enumerate(self.header) if key(header) == key(name)]
+        if len(found) > 1:
+            raise InputError(f"{self.name} has {len(found)} columns called {name!r}. Rename all but one.")
+        return found[0] if found else None
+
+
+@lru_cache(maxsize=256)
+def key(header: str) -> str:
+    """'Patient ID', 'patient_id' and 'PatientID' are one name."""
+    return re.sub(r"[\s_-]+", "", header).casefold()
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def number(cell: str) -> float | None:
+    """A cell as a number, NaN if it is missing, or None if it is text. A decimal comma counts as a point."""
+    if is_missing(cell) or cell.startswith(("#DIV", "#NUM", "#VALUE")):
+        return math.nan
+    try:
+        return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+
+
+def read_sheet(source: Any, required: Sequence[Sequence[str]], remedy: str) -> Sheet:
+    """A file or DataFrame. Its header is the first row with one name of each group in `required`."""
+    if hasattr(source, "columns"):
+        name = "the table"
+        cells = source.astype(object).where(source.notna(), None).itertuples(index=False)
+        tables: Iterable[Rows] = [enumerate(([_text(v) for v in row] for row in (source.columns, *cells)), 1)]
+    else:
+        name, tables = str(source), _tables(Path(source))
+    found, seen = [], []
+    for table in tables:
+        rows = iter(table)
+        for _, row in itertools.islice(rows, _HEADER_WITHIN):
+            header = [_clean(cell) for cell in row]
+            if all({key(option) for option in group} & set(map(key, header)) for group in required):
+                found.append(Sheet(name, header, _body(rows, header, name)))
+                break
+            seen.append([cell for cell in header if cell and not header[0].startswith("#")])
+    if len(found) > 1 and name.lower().endswith((".xlsx", ".xlsm")):
+        raise InputError(f"{name} has {len(found)} worksheets with these columns. Save the one to use by itself.")
+    if not found:
+        has = f"Its columns seem to be {listed(max(seen, key=len), 20)}" if any(seen) else "It is empty"
+        raise InputError(f"{name} needs the columns {listed(group[0] for group in required)}. {has}. {remedy}")
+    return found[0]
+
+
+def _body(rows: Iterator[tuple[int, Sequence[str]]], header: list[str], name: str) -> Iterator[tuple[int, list[str]]]:
+    empty = True
+    for position, row in rows:
+        cells = [_clean(cell) for cell in row]
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{name}, row {position} has more cells than the header. Put a cell that holds the separator in quotes."
+            )
+        if any(cells) and cells != header:
+            empty = False
+            yield position, (cells + [""] * len(header))[: len(header)]
+    if empty:
+        raise InputError(f"{name} has a header but no rows. Add one row for each case.")
+
+
+def _clean(cell: str) -> str:
+    cell = cell.strip()
+    return unescaped(cell if cell.isascii() else unicodedata.normalize("NFC", cell.strip("\ufeff\u200b ")))
+
+
+def _tables(path: Path) -> list[Rows]:
+    """Each worksheet of a workbook, or a text file's rows under each possible separator."""
+    require(path)
+    if path.is_dir() or path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is not a sheet that can be read. Save it as .xlsx or .csv, and name that file.")
+    with decoding(path):
+        _check_size(path.stat().st_size, path)
+        if zipfile.is_zipfile(path):
+            return _worksheets(path)
+        opener: Callable[..., Any] = gzip.open if path.suffix == ".gz" else open
+        with opener(path, "rb") as stream:
+            content = stream.read(MAX_SHEET_BYTES + 1)
+        _check_size(len(content), path)
+    text = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8 or .xlsx.")
+    lines = io.StringIO(str(text), newline="").readlines()
+    return [_delimited(lines, delimiter, path) for delimiter in _DELIMITERS]
+
+
+def _delimited(lines: list[str], delimiter: str, path: Path) -> Rows:
+    comments = sum(1 for _ in itertools.takewhile(lambda line: line.startswith("# ") or line.strip() == "#", lines))
+    reader = csv.reader(lines[comments:], delimiter=delimiter, skipinitialspace=True)
+    position = comments
+    try:
+        for position, row in enumerate(reader, comments + 1):
+            if len(row) > 1 or delimiter == _DELIMITERS[0]:
+                _refuse_open_quote(row, delimiter, f"{path}, row {position}")
+            yield position, row
+    except csv.Error as error:
+        raise InputError(f"{path}, row {position + 1} cannot be read ({error}). Look for an unclosed quote.") from error
+
+
+def _refuse_open_quote(row: list[str], delimiter: str, where: str) -> None:
+    """A quote that is never closed swallows the rows below it, and their patients with them."""
+    if row and row[-1].endswith(("\n", "\r")) and row[-1].count(delimiter) > max(len(row) - 2, 0):
+        raise InputError(f"{where} opens a quote that is not closed. Close or remove it.")
+
+
+def _worksheets(path: Path) -> list[Rows]:
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        _check_size(sum(member.file_size for member in archive.infolist()), path)
+    with path.open("rb") as stream:
+        tables: list[Rows] = []
+        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
+            rows = ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+            tables.append([(position, row) for position, row in enumerate(rows, 1) if any(row)])
+        return tables
+
+
+def _shown(cell: Any) -> str:
+    """A cell as Excel shows it, where that matters: 7 in the format 000 is the ID 007."""
+    text = _text(cell.value)
+    return text.zfill(len(cell.number_format)) if text.isdigit() and set(cell.number_format) == {"0"} else text
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _check_size(size: int, path: Path) -> None:
+    if size > MAX_SHEET_BYTES:
+        raise InputError(f"{path} is above the limit of {MAX_SHEET_BYTES >> 20:,} MB unpacked. Remove unused columns.")

@@ -1,0 +1,1 @@
+"""Splits, metrics, intervals and tests. This package sees arrays and predictions only."""

@@ -1,0 +1,84 @@
+"""Scores of predictions. Each takes (draws, lesions) weights, so that one code serves estimate and bootstrap."""
+
+import numpy as np
+
+from featurekit.evaluation.samples import Predictions
+
+RATES = ("accuracy", "sensitivity", "specificity", "precision", "f1")
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)
+
+
+def scored_classes(classes: int) -> list[int]:
+    """The classes whose scores are averaged: the positive one of two, or else all."""
+    return [1] if classes == 2 else list(range(classes))
+
+
+def pairs(positive: np.ndarray, score: np.ndarray, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(2, draws, strata): the weight of rightly ordered pairs of a positive and a negative, and of all such pairs."""
+    order = np.lexsort((score, strata))
+    new_stratum = np.diff(strata[order], prepend=-1) != 0
+    ties = np.flatnonzero(new_stratum | (np.diff(score[order], prepend=0) != 0))
+    ordered = weights[:, order]
+    ups, downs = (np.add.reduceat(ordered * side[order], ties, axis=1) for side in (positive, ~positive))
+    starts = np.flatnonzero(new_stratum[ties])
+    below = np.cumsum(downs, axis=1) - downs
+    all_ups, all_downs = np.add.reduceat(ups, starts, axis=1), np.add.reduceat(downs, starts, axis=1)
+    right = np.add.reduceat(ups * (below + downs / 2), starts, axis=1) - all_ups * below[:, starts]
+    return np.stack([right, all_ups * all_downs])
+
+
+def fold_pairs(predictions: Predictions, which: int, weights: np.ndarray, *, within_sites: bool = False) -> np.ndarray:
+    """`pairs` for one class against the rest, in every fold of every repeat."""
+    samples = predictions.samples
+    strata = predictions.folds * (samples.sites.max() + 1) + samples.sites if within_sites else predictions.folds
+    repeats = zip(predictions.probabilities, strata)
+    return np.concatenate([pairs(samples.y == which, p[:, which], own, weights) for p, own in repeats], axis=-1)
+
+
+def fold_aucs(predictions: Predictions) -> np.ndarray:
+    """(scored classes, folds of all repeats)."""
+    ones = np.ones((1, len(predictions.samples)))
+    return np.array([ratio(*fold_pairs(predictions, c, ones))[0] for c in scored_classes(predictions.samples.classes)])
+
+
+def confusion(predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+    """(draws, repeats, true class, predicted class), pooled over the folds of a repeat."""
+    classes = predictions.samples.classes
+    counts = np.zeros((len(weights), len(predictions.predicted), classes * classes), weights.dtype)
+    for repeat, predicted in enumerate(predictions.predicted):
+        cells = predictions.samples.y * classes + predicted
+        order = np.argsort(cells, kind="stable")
+        used, starts = np.unique(cells[order], return_index=True)
+        counts[:, repeat, used] = np.add.reduceat(weights[:, order], starts, axis=1)
+    return counts.reshape(len(weights), -1, classes, classes)
+
+
+def rates(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """The paper's five metrics from (..., true, predicted), as (..., classes). Precision without a call is 0."""
+    hits = np.diagonal(counts, axis1=-2, axis2=-1)
+    true, called = counts.sum(axis=-1), counts.sum(axis=-2)
+    total = true.sum(axis=-1, keepdims=True)
+    return {
+        "accuracy": np.broadcast_to(ratio(hits.sum(axis=-1, keepdims=True), total), hits.shape),
+        "sensitivity": ratio(hits, true),
+        "specificity": ratio(total - true - called + hits, total - true),
+        "precision": ratio(hits, called, 0),
+        "f1": ratio(2 * hits, true + called, 0),
+    }
+
+
+def average_precision(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(draws,): the area under the precision-recall curve."""
+    order = np.argsort(-score, kind="stable")
+    ties = np.flatnonzero(np.diff(score[order], prepend=np.inf))
+    ordered = weights[:, order]
+    hits, calls = (np.add.reduceat(part, ties, axis=1) for part in (ordered * positive[order], ordered))
+    return ratio((hits * ratio(hits.cumsum(axis=1), calls.cumsum(axis=1), 0)).sum(axis=1), hits.sum(axis=1))
+
+
+def squared_errors(predictions: Predictions) -> np.ndarray:
+    """(lesions, classes), whose mean is the Brier score."""
+    return ((predictions.probabilities - np.eye(predictions.samples.classes)[predictions.samples.y]) ** 2).mean(axis=0)

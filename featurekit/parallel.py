@@ -1,0 +1,99 @@
+"""Running independent jobs on threads, processes or a Dask cluster. Each job uses one core, so pools never nest."""
+
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from featurekit.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_AHEAD = 4  # jobs in flight for each worker, which bounds the memory of waiting results
+_IDLE_SECONDS = 10  # after which a process ends, also one whose parent was killed
+_CONNECT_SECONDS = 15
+
+
+def cores(workers: int = 0) -> int:
+    """The cores that this process is given, by affinity, cgroup quota and OMP_NUM_THREADS, or fewer if asked."""
+    from joblib import cpu_count
+
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    given = cpu_count(only_physical_cores=True)
+    return workers or (min(given, int(limit)) if limit.isdigit() and int(limit) else given)
+
+
+def on_threads(job: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    """Results in the order of `items`. For jobs that spend their time outside the interpreter."""
+    with ThreadPoolExecutor(workers) as pool:
+        yield from _in_order(partial(pool.submit, job), items, workers)
+
+
+def on_processes(job: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    """The same for jobs in pure Python, such as parsing DICOM headers. Callers need no `__main__` guard."""
+    if workers == 1:
+        yield from map(job, items)
+        return
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    quiet = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
+    pool: Executor = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=quiet)
+    with pool, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")  # an idle one, which is replaced
+        yield from _in_order(partial(pool.submit, job), items, workers)
+
+
+def on_cluster(
+    job: Callable[[Any, Item], Result], shared: Any, items: Iterable[Item], scheduler: str
+) -> Iterator[Result]:
+    """`job(shared, item)` on Dask workers. `shared` is sent once, and a lost worker's jobs are run again."""
+    with _client(scheduler) as client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # scattered data would die with its worker
+        sent = client.submit(_Opaque(shared).open, pure=False)
+        slots = max(sum(client.nthreads().values()), 64)  # workers may still be waiting in a queue
+        yield from _in_order(lambda item: client.submit(_Opaque(item).run, job, sent, pure=False), items, slots)
+
+
+class _Opaque:
+    """Keeps Dask from searching dataclasses and tuples for tasks, and rebuilding them."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def open(self) -> Any:
+        return self.content
+
+    def run(self, job: Callable[[Any, Any], Any], shared: Any) -> Any:
+        return job(shared, self.content)
+
+
+@contextmanager
+def _client(scheduler: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask. Install featurekit with its `cluster` extra.") from error
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler} ({error}). Check its address.") from error
+    with client:
+        yield client
+
+
+def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], workers: int) -> Iterator[Any]:
+    waiting: deque[Any] = deque()
+    try:
+        for item in items:
+            waiting.append(submit(item))
+            if len(waiting) >= _AHEAD * workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for future in waiting:
+            future.cancel()

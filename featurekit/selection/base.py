@@ -1,0 +1,44 @@
+"""What the four selecting steps share."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+FLOATS = (np.float64, np.float32)
+
+
+class Step(SelectorMixin, BaseEstimator):
+    """A selector that implements `_choose`, which marks the columns to keep."""
+
+    _supervised = False
+    _allows_blanks = False
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        checks = {"dtype": FLOATS, "ensure_all_finite": "allow-nan" if self._allows_blanks else True}
+        if self._supervised:
+            X, y = validate_data(self, X, y, **checks)
+            check_classification_targets(y)
+            y = np.unique(y, return_inverse=True)[1]
+        else:
+            X = validate_data(self, X, **checks)
+        self.support_ = self._choose(X, y)
+        return self
+
+    def _choose(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._supervised
+        tags.input_tags.allow_nan = self._allows_blanks
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -19,6 +19,10 @@ class Scan:
     phase: str = ""
     modality: str = ""
 
+    def anchored(self) -> "Scan":
+        """With paths that hold in a process that started in another folder."""
+        return replace(self, image=self.image.absolute(), mask=self.mask and self.mask.absolute())
+
 
 @dataclass(frozen=True)
 class Lesion:

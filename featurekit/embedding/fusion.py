@@ -15,6 +15,7 @@ from torch import fx, nn
 from torch.fx.passes.shape_prop import ShapeProp
 from torch.nn import functional
 
+from featurekit.embedding.devices import packs
 from featurekit.embedding.network import Network
 
 log = logging.getLogger(__name__)
@@ -58,17 +59,13 @@ def fuse(network: Network, example: torch.Tensor, dtype: torch.dtype) -> nn.Modu
     for node in list(traced.graph.nodes):
         _fold(traced, node)
     traced.to(example.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if example.device.type == "cpu" and _packs(dtype):
+    if example.device.type == "cpu" and packs(dtype):
         ShapeProp(traced).propagate(example[:1])
         for node in list(traced.graph.nodes):
             _pack(traced, node, len(example), dtype)
     traced.delete_all_unused_submodules()
     traced.recompile()
     return traced.to(dtype)
-
-
-def _packs(dtype: torch.dtype) -> bool:
-    return torch.backends.mkldnn.is_available() and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def _module(traced: fx.GraphModule, node: Any) -> Any:

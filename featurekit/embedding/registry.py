@@ -32,7 +32,7 @@ BACKBONES = {
         arguments={"transform_input": True, "aux_logits": False, "init_weights": False},
     ),
     "inception_v3": Backbone("inception_v3.tv_in1k", smallest=75),
-    "resnet50": Backbone("resnet50.a1_in1k"),
+    "resnet50": Backbone("resnet50.tv_in1k"),
     "xception": Backbone("legacy_xception.tf_in1k"),
 }
 

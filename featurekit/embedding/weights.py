@@ -1,5 +1,6 @@
 """Finding a backbone's weights, on disk before anywhere else, and reading them without running code."""
 
+import hashlib
 import json
 import logging
 import os
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 
 from featurekit.errors import InputError
 from featurekit.imaging.files import decoding, require
@@ -61,3 +62,16 @@ def read(path: Path) -> tuple[dict[str, torch.Tensor], tuple[str, ...]]:
         state = torch.load(path, map_location="cpu", weights_only=True)
         state = state.get("state_dict", state)
         return {key.removeprefix("module."): value for key, value in state.items()}, ()
+
+
+def pack(state: dict[str, torch.Tensor], tuned_on: tuple[str, ...]) -> bytes:
+    """The content of a .safetensors file that `read` opens."""
+    return save({key: value.cpu().contiguous() for key, value in state.items()}, {TUNED_ON: json.dumps(tuned_on)})
+
+
+def sha256(state: dict[str, torch.Tensor]) -> str:
+    total = hashlib.sha256()
+    for key in sorted(state):
+        if state[key].is_floating_point():
+            total.update(state[key].detach().cpu().contiguous().numpy())
+    return total.hexdigest()

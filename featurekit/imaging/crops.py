@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,6 +12,7 @@ from featurekit.imaging import views, windows
 from featurekit.imaging.orientation import upright
 from featurekit.imaging.views import View
 from featurekit.imaging.volume import Mask, Volume, box_between
+from featurekit.settings import Settings
 
 _FEWEST_DISTINCT = 16  # pixels with fewer distinct values could be alike by chance, so they mark no image
 _ROUNDING = 1e-3  # voxels; formats round the spacing differently, which must not move a square's edge by a voxel
@@ -28,6 +30,10 @@ class CropSettings:
     def __post_init__(self) -> None:
         windows.fixed_range(self.window)
 
+    @classmethod
+    def of(cls, settings: Settings) -> "CropSettings":
+        return cls(settings.crop, settings.slices, settings.max_slices, settings.window)
+
 
 @dataclass(frozen=True)
 class Crops:
@@ -35,7 +41,10 @@ class Crops:
 
     pixels: np.ndarray
     masks: np.ndarray | None
-    largest: int  # the view that is the largest slice
+    largest: int = 0  # the view that is the largest slice
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"pixels": self.pixels} | ({} if self.masks is None else {"masks": self.masks})
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,10 @@ class Facts:
     window: str
     marks: tuple[str, ...]  # digests of its pixels, by which the same image is recognised in any format
     notes: tuple[str, ...]
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Facts":
+        return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()})  # type: ignore[arg-type]
 
 
 def make_crops(

@@ -1,0 +1,50 @@
+"""Naming each scan by the content of its files, so that neither a label nor a folder's place enters the cache."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from featurekit import parallel
+from featurekit.cohort.lesions import Scan
+from featurekit.errors import InputError, Problem
+from featurekit.imaging.files import decoding, parts
+from featurekit.progress import track
+from featurekit.storage import digest, file_digest, read_record, write_record
+
+_SETTLED_NS = 2 * 10**9  # a file written more recently could change again within its time stamp's resolution
+
+
+def content_keys(scans: Sequence[Scan], memo: Path, workers: int) -> tuple[dict[Scan, str], list[Problem]]:
+    """Each scan's key, or its problem. `memo` remembers the digests of files by their size and time stamps."""
+    known: dict[str, str] = (read_record(memo) or ({}, {}))[1]
+    before = len(known)
+
+    def of_path(path: Path) -> str | InputError:
+        try:
+            with decoding(path):
+                files = parts(path)
+                stats = [file.stat() for file in files]
+                stamps = [(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for f, s in zip(files, stats)]
+                stamp = digest(str(path.absolute()), stamps)
+                if stamp in known:
+                    return known[stamp]
+                names = [file.relative_to(path).as_posix() for file in files] if path.is_dir() else path.suffix
+                found = digest(names, [file_digest(file) for file in files])
+        except InputError as error:
+            return error
+        if all(time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns) > _SETTLED_NS for status in stats):
+            known[stamp] = found
+        return found
+
+    paths = list(dict.fromkeys(path for scan in scans for path in (scan.image, scan.mask) if path))
+    digests = dict(zip(paths, track(parallel.on_threads(of_path, paths, workers), "Comparing files", len(paths))))
+    if len(known) > before:
+        write_record(memo, {}, known)
+    keys, problems = {}, []
+    for scan in scans:
+        own = [digests[path] for path in (scan.image, scan.mask) if path]
+        if errors := [found for found in own if isinstance(found, InputError)]:
+            problems += [Problem(str(error), scan.row) for error in errors]
+        else:
+            keys[scan] = digest(own, scan.roi, scan.series, scan.modality)
+    return keys, problems

@@ -1,0 +1,56 @@
+"""What decides an embedding: first as the user asks for it, then as it turns out once the network is loaded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from featurekit.embedding.registry import find
+from featurekit.imaging.crops import CropSettings
+from featurekit.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    """`name` is the user's word for the backbone. An empty `weights` means the published ones."""
+
+    name: str
+    weights: str
+    precision: str
+    size: int
+    crop: CropSettings
+
+    @classmethod
+    def all_of(cls, settings: Settings) -> list["Request"]:
+        weights = str(Path(settings.weights).absolute()) if settings.weights else ""
+        crop = CropSettings.of(settings)
+        return [cls(name, weights, settings.precision, settings.size, crop) for name in settings.model]
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Request":
+        return cls(**stored | {"crop": CropSettings(**stored["crop"])})
+
+    @property
+    def backbone(self) -> str:
+        return find(self.name).name
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything but a lesion's files on which its embedding depends."""
+
+    backbone: str
+    weights_sha256: str  # of the tensors, whatever file holds them
+    published: bool
+    precision: str
+    size: int
+    crop: CropSettings
+    stages: tuple[int, ...]  # channels of each pooled stage
+    tuned_on: tuple[str, ...] = ()  # marks of the images that the weights were trained on
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Recipe":
+        nested = {name: tuple(stored[name]) for name in ("stages", "tuned_on")}
+        return cls(**stored | nested | {"crop": CropSettings(**stored["crop"])})
+
+    def request(self, weights: str) -> Request:
+        return Request(self.backbone, weights, self.precision, self.size, self.crop)

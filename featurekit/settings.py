@@ -4,7 +4,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,24 @@ STUDY_FORMAT = 1
 MANIFEST = "manifest.csv"
 PAPER_CLASSIFIERS = ("knn", "nb", "svm", "lda", "dt")
 ARCHITECTURES = ("hlstm", "h-transformer", "3d-resnet")
-#: Where the liver paper's networks depart from the defaults below. No folds means its 7:2:1 split.
-SEQUENCE_DEFAULTS = {"model": ("resnet18.tv_in1k",), "size": 224, "slices": "all", "folds": 0}
-FINE_TUNING_DEFAULTS = {"epochs": 4, "batch_size": 16}
+_IMAGES = ("output", "cohort", "crop", "network", "runtime")
+_STUDY = ("task", "splits", "repeats", "grid", "cluster")
+#: The settings of each command, by group or by name.
+COMMANDS = {
+    "check": ("output", "cohort", "task", "crop"),
+    "extract": (*_IMAGES, "export", "cluster"),
+    "select-and-classify": ("output", "cohort", "model", "runtime", *_STUDY, "table", "evidence"),
+    "run": (*_IMAGES, "export", *_STUDY, "table", "evidence"),
+    "fine-tune": (*_IMAGES, *_STUDY, "training"),
+    "train-hlstm": (*_IMAGES, "task", "splits", "cluster", "sequence", "training"),
+    "predict": ("output", "cohort", "runtime", "cluster", "table", "permutations", "seed"),
+}
+#: Where a command departs from the defaults below. No folds means the liver paper's 7:2:1 split.
+OWN_DEFAULTS: dict[str, dict[str, Any]] = {
+    "run": {"evidence": True},
+    "fine-tune": {"epochs": 4, "batch_size": 16, "repeats": 1},
+    "train-hlstm": {"model": ("resnet18.tv_in1k",), "size": 224, "slices": "all", "folds": 0},
+}
 _PATHS = ("out", "weights", "table", "export")
 _ALIASES = {"class": "classes"}
 
@@ -98,8 +113,27 @@ class Settings:
             raise InputError(f"--weights is for one backbone, and {len(self.model)} are named. Extract each alone.")
 
     def of(self, *groups: str) -> dict[str, Any]:
-        """The settings of some groups, by name."""
-        return {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.metadata["group"] in groups}
+        """The settings of some groups or names."""
+        return {spec.name: getattr(self, spec.name) for spec in specs(*groups)}
+
+
+def specs(*groups: str) -> list[Field[Any]]:
+    return [spec for spec in fields(Settings) if {spec.name, spec.metadata["group"]} & set(groups)]
+
+
+def configure(command: str, manifest: object, options: Mapping[str, Any], **inherited: Any) -> Settings:
+    """A command's settings: its defaults, what it `inherited`, the study.toml beside the manifest, then `options`."""
+    own = {spec.name for spec in specs(*COMMANDS[command])}
+    given = _named({name: value for name, value in options.items() if value is not None}, command)
+    if foreign := given.keys() - own:
+        raise InputError(f"{command} does not take {listed(sorted(foreign))}. It takes {listed(sorted(own), 60)}.")
+    source = given.get("table") or manifest
+    path = Path(source).parent / "study.toml" if isinstance(source, str | os.PathLike) else None
+    stored = _read_study(path) if path and path.is_file() else {}
+    if given.keys() & {"task", "classes"}:
+        own -= {"task", "classes", "positive"}
+    stored = {name: value for name, value in stored.items() if name in own}
+    return Settings(**OWN_DEFAULTS.get(command, {}) | inherited | stored | given)
 
 
 def pairs(items: tuple[str, ...], option: str) -> dict[str, str]:
@@ -111,17 +145,6 @@ def pairs(items: tuple[str, ...], option: str) -> dict[str, str]:
             raise InputError(f"{option} takes NAME=VALUE, each name once, and got {item!r}.")
         found[name] = value
     return found
-
-
-def chosen(beside: object, options: Mapping[str, Any]) -> dict[str, Any]:
-    """What the user set: the study.toml next to the path `beside`, and over it the options that are not None."""
-    given = _named({name: value for name, value in options.items() if value is not None}, "featurekit")
-    source = given.get("table") or beside
-    path = Path(source).parent / "study.toml" if isinstance(source, str | os.PathLike) else None
-    stored = _read_study(path) if path and path.is_file() else {}
-    if given.keys() & {"task", "classes"}:
-        stored = {name: value for name, value in stored.items() if name not in ("task", "classes", "positive")}
-    return stored | given
 
 
 def _read_study(path: Path) -> dict[str, Any]:

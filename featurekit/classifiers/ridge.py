@@ -10,7 +10,6 @@ from featurekit.storage import Arrays
 
 PENALTIES = (1, 3, 10, 30, 100)  # times the mean diagonal of the Gram matrix
 _CELLS_AT_ONCE = 4_000_000  # lesions times targets, which bounds the memory of permutations
-_LARGE = 2000  # rows and columns from which the eigendecomposition is taken in float32
 
 
 class Ridge:
@@ -24,7 +23,7 @@ class Ridge:
         self.design *= self.scaling["gain"].astype(self.design.dtype)
         rows, columns = self.design.shape
         gram = self.design @ self.design.T if rows <= columns else self.design.T @ self.design
-        values, vectors = np.linalg.eigh(gram if len(gram) >= _LARGE else gram.astype(float))
+        values, vectors = np.linalg.eigh(gram)
         kept = values > max(values[-1], 1e-20) * 1e-6
         self.values, self.basis = values[kept].astype(float), vectors[:, kept].astype(self.design.dtype)
         if rows > columns:

@@ -61,6 +61,11 @@ def by_folder(scans: Iterable[Scan]) -> list[Scan]:
     return sorted(scans, key=lambda scan: (scan.image, scan.row))
 
 
+def shown_views(crops: Crops) -> list[int]:
+    count = len(crops.pixels)
+    return list(range(count)) if count <= _MOST_VIEWS else sorted({count // 6, crops.largest, count - 1 - count // 6})
+
+
 def outlined(picture: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """(rows, columns, 3) bytes with the edge of a mask of bytes drawn in."""
     if mask is None:
@@ -74,8 +79,7 @@ def _thumbnail(crops: Crops) -> tuple[bytes, int]:
     def small(array: np.ndarray) -> np.ndarray:
         return np.asarray(Image.fromarray(array).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR))
 
-    count = len(crops.pixels)
-    shown = list(range(count)) if count <= _MOST_VIEWS else sorted({count // 6, crops.largest, count - 1 - count // 6})
+    shown = shown_views(crops)
     tiles = [
         outlined(small(crops.pixels[view].transpose(1, 2, 0)), None if crops.masks is None else small(crops.masks[view]))
         for view in shown

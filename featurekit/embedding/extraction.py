@@ -34,6 +34,7 @@ class Extracted:
     request: Request
     recipe: Recipe
     shelf: Shelf
+    embedder: "Embedder | None" = None  # if the network had to be loaded
 
     @property
     def name(self) -> str:
@@ -48,15 +49,18 @@ class Extraction:
     computed: int = 0
 
 
-def embed(scans: Sequence[Scan], requests: Sequence[Request], settings: Settings) -> Extraction:
-    """Embed what the cache lacks. The requests share their crop settings. A scan that fails costs no other."""
+def embed(scans: Sequence[Scan], requests: Sequence[Request], settings: Settings, expected: Recipe | None = None) -> Extraction:
+    """Embed what the cache lacks. A scan that fails costs no other.
+
+    The requests share their crop settings. Weights other than those of an `expected` recipe are refused.
+    """
     cache, workers = Cache(settings.out), parallel.cores(settings.workers)
     keys, failures = cache.keys(scans, workers)
     backbones, seen, lacking = [], {}, {}
     for request in requests:
         known = cache.recipe(request)
         found = cached(cache.shelf(request.name, known, keys)) if known else {}
-        recipe = known
+        recipe, embedder = known, None
         if recipe is None or len(found) < len(keys):
             # A cache keeps the precision that it began with, also on a machine that would choose another.
             embedder = _embedder(replace(request, precision=known.precision) if known else request, settings.device)
@@ -64,7 +68,9 @@ def embed(scans: Sequence[Scan], requests: Sequence[Request], settings: Settings
             cache.remember(request, recipe)
             found = found if recipe == known else cached(cache.shelf(request.name, recipe, keys))
             lacking[len(backbones)] = (embedder, keys.keys() - found.keys())
-        backbones.append(Extracted(request, recipe, cache.shelf(request.name, recipe, keys)))
+        if expected:
+            expected.require_weights(recipe.weights_sha256, request.weights)
+        backbones.append(Extracted(request, recipe, cache.shelf(request.name, recipe, keys), embedder))
         seen |= found
     todo = by_folder({scan for _, own in lacking.values() for scan in own})
     if todo:
@@ -79,9 +85,9 @@ def embed(scans: Sequence[Scan], requests: Sequence[Request], settings: Settings
     return Extraction(backbones, seen, failures, len(todo))
 
 
-def store_crops(scans: Sequence[Scan], size: int, settings: Settings) -> tuple[Shelf, dict[Scan, Seen], list[Problem]]:
+def store_crops(scans: Sequence[Scan], crop: CropSettings, size: int, settings: Settings) -> tuple[Shelf, dict[Scan, Seen], list[Problem]]:
     """Cache the crops themselves, so that training decodes no file twice."""
-    cache, workers, crop = Cache(settings.out), parallel.cores(settings.workers), CropSettings.of(settings)
+    cache, workers = Cache(settings.out), parallel.cores(settings.workers)
     keys, failures = cache.keys(scans, workers)
     shelf = cache.crop_shelf(crop, size, keys)
     seen = cached(shelf)
@@ -157,6 +163,13 @@ def _embedder(request: Request, device: str) -> "Embedder":
         return Embedder(request, device)
 
 
+def embedder_of(recipe: Recipe, weights: str, device: str) -> "Embedder":
+    """The network that made a recipe's embeddings, and no other."""
+    embedder = _embedder(recipe.request(weights), device)
+    recipe.require_weights(embedder.recipe.weights_sha256, weights)
+    return embedder
+
+
 def _on_worker(shared: tuple[list[tuple[Recipe, str]], str], job: tuple[Scan, list[int]]) -> Made:
     import torch
 
@@ -168,9 +181,4 @@ def _on_worker(shared: tuple[list[tuple[Recipe, str]], str], job: tuple[Scan, li
     return _embed(read_scan(scan, backbones[0][0].crop, sizes), embedders)
 
 
-@lru_cache(maxsize=8)
-def _workers_embedder(recipe: Recipe, weights: str, device: str) -> "Embedder":
-    embedder = _embedder(recipe.request(weights), device)
-    if embedder.recipe != recipe:
-        raise InputError(f"A worker has other weights for {recipe.backbone}. Name a shared file with --weights.")
-    return embedder
+_workers_embedder = lru_cache(maxsize=8)(embedder_of)

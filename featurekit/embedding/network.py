@@ -1,12 +1,9 @@
 """A backbone with its weights, as one module that gives the last four stages and the pooled vector."""
 
-import os
 import re
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
-
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when timm imports the hub's client
 
 import timm
 import torch

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from featurekit.embedding.registry import find
+from featurekit.errors import InputError
 from featurekit.imaging.crops import CropSettings
 from featurekit.settings import Settings
 
@@ -53,4 +54,13 @@ class Recipe:
         return cls(**stored | nested | {"crop": CropSettings(**stored["crop"])})
 
     def request(self, weights: str) -> Request:
+        if not (weights or self.published):
+            raise InputError(f"This {self.backbone} had weights from a file. Name that file with --weights.")
         return Request(self.backbone, weights, self.precision, self.size, self.crop)
+
+    def require_weights(self, sha256: str, source: str) -> None:
+        if sha256 != self.weights_sha256:
+            raise InputError(
+                f"{source or 'The published file'} holds other weights than the {self.backbone} of this study (SHA-256 "
+                f"{sha256[:12]}, not {self.weights_sha256[:12]}). Name the right file with --weights."
+            )

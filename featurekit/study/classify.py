@@ -1,0 +1,118 @@
+"""The commands `select-and-classify` and `run`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from featurekit.classifiers.fitted import DEFAULT
+from featurekit.cohort.covariates import Covariate
+from featurekit.cohort.lesions import Cohort
+from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.tasks import Task
+from featurekit.embedding.cache import Cache
+from featurekit.embedding.extraction import Extracted, Extraction, look_up
+from featurekit.embedding.recipe import Request
+from featurekit.settings import MANIFEST, Settings, configure
+from featurekit.storage import write
+from featurekit.study import examples, summary
+from featurekit.study.check import write_check
+from featurekit.study.extract import Embeddings, extract_all, settled
+from featurekit.study.hybrid import Hybrid
+from featurekit.study.model import WEIGHTS
+from featurekit.study.output import opened
+from featurekit.study.plan import declare_headline
+from featurekit.study.results import Results, finish
+from featurekit.study.subjects import labelled, marks_of, read_subjects, refuse_tuned_backbones
+from featurekit.study.tables import table_study
+
+
+def select_and_classify(manifest: Any = MANIFEST, **options: Any) -> Results:
+    """Cross-validate on what `extract` recorded, or on `table`, a path or a DataFrame. Options are the command's."""
+    command = "select-and-classify"
+    settings, table = with_table(command, manifest, options)
+    if table is not None:
+        return _conduct(table_study(command, table, settings))
+    settings = configure(command, manifest, options, **Cache(settings.out).recorded_options())
+    cohort, task = prepared(read_manifest(manifest, settings), settings)
+    return _on_images(command, cohort, task, look_up(cohort.scans, settings.model, settings), settings)
+
+
+def run(manifest: Any = MANIFEST, **options: Any) -> Results:
+    """Check a cohort, embed it and cross-validate. Options are those of the three commands."""
+    settings, table = with_table("run", manifest, options)
+    if table is not None:
+        return _conduct(table_study("run", table, settings))
+    whole = read_manifest(manifest, settings)
+    cohort, task = prepared(whole, settings)
+    extraction = extract_all(whole, settings, Request.all_of(settings))
+    write_check(whole, extraction.seen, extraction.failures, settings)
+    settled(whole, extraction, settings)
+    return _on_images("run", cohort, task, extraction, settings)
+
+
+def with_table(command: str, manifest: Any, options: dict[str, Any], **inherited: Any) -> tuple[Settings, Any]:
+    """A command's settings, and its feature table, a path or a DataFrame, or None."""
+    if hasattr(frame := options.get("table"), "columns"):
+        return configure(command, None, options | {"table": None}, **inherited), frame
+    settings = configure(command, manifest, options, **inherited)
+    return settings, settings.table or None
+
+
+def prepared(cohort: Cohort, settings: Settings) -> tuple[Cohort, Task]:
+    """The task's lesions. Whatever the sheet alone shows to be wrong is refused here, before a network runs."""
+    declare_headline(settings.headline, settings.model)
+    cohort, task = labelled(cohort, settings)
+    cohort.sound()
+    for name in settings.covariate:
+        Covariate.of(name, cohort.lesions).values(cohort.lesions)
+    return cohort, task
+
+
+def image_study(command: str, cohort: Cohort, task: Task, extraction: Extraction, settings: Settings) -> Hybrid:
+    subjects = read_subjects(cohort, task, extraction.seen, extraction.failures, settings.skip_bad)
+    refuse_tuned_backbones(subjects.cohort, extraction.seen, extraction.backbones)
+    return Hybrid(
+        command,
+        subjects,
+        settings,
+        declare_headline(settings.headline, settings.model),
+        sources=Embeddings(subjects.cohort, extraction).sources(),
+        marks=marks_of(subjects.cohort, extraction.seen),
+        seen=extraction.seen,
+        recipes={backbone.name: backbone.recipe for backbone in extraction.backbones},
+    )
+
+
+def keep_weights(backbone: Extracted, settings: Settings, folder: Path) -> None:
+    from featurekit.embedding import weights
+    from featurekit.embedding.inference import load_network
+
+    source = settings.weights or backbone.request.weights
+    network = load_network(replace(backbone.request, weights=source))
+    backbone.recipe.require_weights(weights.sha256(network.body.state_dict()), source)
+    write(folder / WEIGHTS, weights.pack(network.body.state_dict(), network.tuned_on))
+
+
+def _on_images(command: str, cohort: Cohort, task: Task, extraction: Extraction, settings: Settings) -> Results:
+    study = image_study(command, cohort, task, extraction, settings)
+    return _conduct(study, next(one for one in extraction.backbones if one.name == study.headline.extractor))
+
+
+def _conduct(study: Hybrid, backbone: Extracted | None = None) -> Results:
+    study = study.planned()
+    subjects, settings, headline = study.subjects, study.settings, study.headline
+    with opened(settings.out, subjects.task.name) as output:
+        more = study.headline_jobs([subjects.final, *subjects.sites_left_out()]) + study.permutation_jobs(headline)
+        done = study.fit(output, study.folds, more)
+        found = study.conclude(output, done)
+        found["map"] = summary.embedding_map(subjects, study.source.blocks, settings.seed)
+        if backbone:
+            found["evidence"] = settings.evidence and headline.classifier == DEFAULT
+            paint = examples.thumbnails(subjects, study.seen)
+            if found["evidence"]:
+                models = [one.fitted(DEFAULT) for one in study.first_repeat(done, headline)]
+                paint = examples.evidence(subjects, backbone, study.source, models, settings)
+            found["examples"] = examples.write_examples(output.staged, subjects, study.scored(done, headline, 1), paint)
+            if settings.keep_weights:
+                keep_weights(backbone, settings, output.staged / "model")
+        return finish(output, found)

@@ -1,0 +1,106 @@
+"""The saved model: model.json and plain arrays, with no patient ID in either."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from featurekit.classifiers.features import Features, fit_scaling, strangeness
+from featurekit.cohort.lesions import Cohort, Scan
+from featurekit.cohort.reading import Seen
+from featurekit.cohort.tasks import Task
+from featurekit.embedding.recipe import Recipe
+from featurekit.errors import InputError
+from featurekit.imaging.crops import CropSettings
+from featurekit.imaging.files import decoding, require
+from featurekit.storage import Arrays, digest, pack, plain, read_json, write, write_json
+
+MODEL_FORMAT = 1
+WEIGHTS = "weights.safetensors"
+_UNLIKE = 1.15  # times the strangeness that 99% of training lesions stay below, since new ones lie a little further out
+
+
+@dataclass(frozen=True)
+class Images:
+    """How the training images were given and read, which new ones have to match."""
+
+    phases: tuple[str, ...]
+    masked: bool
+    windows: dict[str, str]  # by phase
+    crop: CropSettings
+    size: int
+
+    @classmethod
+    def of(cls, cohort: Cohort, rows: Iterable[int], seen: Mapping[Scan, Seen], crop: CropSettings, size: int) -> "Images":
+        windows = {scan.phase: seen[scan].facts.window for row in rows for scan in cohort.lesions[row].scans}
+        return cls(cohort.phases, cohort.masked, windows, crop, size)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """`arrays` holds the classifier under 'model/', and under 'typical/' what its training lesions were like."""
+
+    task: Task
+    extractor: str
+    classifier: str
+    threshold: float | None  # of two classes: the positive one is called above this probability
+    trained_on: tuple[str, ...]  # digests of pixels or rows, by which training patients are recognised
+    arrays: Arrays
+    about: dict[str, Any]  # date, versions and settings
+    images: Images | None = None
+    recipe: Recipe | None = None  # of the frozen or tuned backbone; a network trained end to end is in `arrays`
+    columns: tuple[str, ...] = ()  # of a feature table
+    network: dict[str, Any] = field(default_factory=dict)
+
+    def part(self, prefix: str) -> Arrays:
+        return {name.removeprefix(f"{prefix}/"): a for name, a in self.arrays.items() if name.startswith(f"{prefix}/")}
+
+    def unlike(self, values: np.ndarray) -> np.ndarray:
+        typical = self.part("typical")
+        return strangeness(typical, values) > typical["limit"]
+
+    def save(self, folder: Path) -> None:
+        stored = plain({spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "arrays"})
+        write(folder / "arrays.safetensors", pack(self.arrays))
+        write_json(folder / "model.json", {"format": MODEL_FORMAT, "checksum": _checksum(stored, self.arrays), **stored})
+
+    @classmethod
+    def load(cls, folder: Path) -> "SavedModel":
+        stored = read_json(folder / "model.json", MODEL_FORMAT)
+        require(path := folder / "arrays.safetensors")
+        with decoding(path):
+            arrays = safetensors.numpy.load(path.read_bytes())
+        del stored["format"]
+        if stored.pop("checksum", None) != _checksum(stored, arrays):
+            raise InputError(f"The model in {folder} is damaged or was edited: its checksum fails. Restore it from a copy.")
+        task, images, recipe = stored["task"], stored["images"], stored["recipe"]
+        nested = {
+            "task": Task(**task | {"classes": tuple(task["classes"])}),
+            "images": images and Images(**images | {"crop": CropSettings(**images["crop"]), "phases": tuple(images["phases"])}),
+            "recipe": recipe and Recipe.from_json(recipe),
+        }
+        return cls(**stored | nested, arrays=arrays)
+
+
+def model_arrays(model: Arrays, features: Features) -> Arrays:
+    """A classifier's arrays, joined by what tells a lesion unlike these training ones."""
+    scaling = fit_scaling(features)
+    limit = _UNLIKE * np.percentile(strangeness(scaling, features.values), 99)
+    parts = {"model": model, "typical": scaling | {"limit": np.array(limit)}}
+    return {f"{part}/{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
+
+
+def find_model(path: Path) -> Path:
+    """A model's folder, also where the user names its model.json or the task's folder above it."""
+    if path.name == "model.json":
+        return path.parent
+    return path / "model" if (path / "model" / "model.json").is_file() else path
+
+
+def _checksum(stored: dict[str, Any], arrays: Arrays) -> str:
+    """It leaves out the date and the versions, so that it also tells whether two models are the same."""
+    named = [item for name in sorted(arrays) for item in (name, arrays[name])]
+    return digest({name: value for name, value in stored.items() if name != "about"}, *named)

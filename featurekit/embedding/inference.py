@@ -39,7 +39,7 @@ class Embedder:
         self.dtype = getattr(torch, precision)
         self.batch = max(_PIXELS_AT_ONCE.get(where.type, _PIXELS_ON_GPU) // size**2, 1)
         views = {"largest": 1, "planes": 3}.get(request.crop.slices, self.batch)
-        self.network.mean, self.network.deviation = self.network.mean.to(where), self.network.deviation.to(where)
+        self.network.requires_grad_(False).to(where)
         blank = np.zeros((min(views, self.batch), 3, size, size), np.uint8)
         with torch.no_grad():
             self.module = fuse(self.network, self.network.normalise(torch.from_numpy(blank)), self.dtype)

@@ -43,6 +43,10 @@ class Crops:
     masks: np.ndarray | None
     largest: int = 0  # the view that is the largest slice
 
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray]) -> "Crops":
+        return cls(arrays["pixels"], arrays.get("masks"))
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {"pixels": self.pixels} | ({} if self.masks is None else {"masks": self.masks})
 

@@ -69,13 +69,14 @@ class Hybrid:
     def first_repeat(self, done: Sequence[Done], candidate: Candidate) -> list[Done]:
         return plan.results_of(done, candidate, [split for split in self.folds if split.repeat == 0])
 
-    def conclude(self, output: Output, done: Sequence[Done]) -> Section:
-        """Stage the predictions and the model, and give the content of results.json."""
+    def conclude(self, output: Output, done: Sequence[Done], beside: Mapping[Candidate, Scored] | None = None) -> Section:
+        """Stage the predictions and the model, and give the content of results.json. `beside` is more to compare."""
         subjects, settings, headline, seed = self.subjects, self.settings, self.headline, self.settings.seed
         cells = [Candidate(s.name, name) for s in self.sources for name in dict.fromkeys((DEFAULT, *settings.classifier))]
         grid = {cell: self.scored(done, cell, settings.grid_repeats) for cell in cells}
         compared = [headline, *(Candidate(source.name, DEFAULT) for source in self.baselines())]
         repeated = {candidate: self.scored(done, candidate, settings.repeats) for candidate in compared}
+        repeated |= beside or {}
         longest = [self.scored(done, headline, max(settings.repeats, settings.grid_repeats))] if headline in grid else []
         write_predictions(output.staged / "predictions.csv", subjects, repeated | grid | dict(zip([headline], longest)))
         model = self._model(done)

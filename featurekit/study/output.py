@@ -15,7 +15,7 @@ from featurekit.study.plan import Candidate, Scored
 from featurekit.study.subjects import Subjects
 
 #: What a study may write, in the order of publishing: results.json stands for a whole set.
-_OURS = ("model", "figures", "predictions.csv", "test-predictions.csv", "phase-predictions.csv", "report.html", "results.json")
+_OURS = ("model", "figures", "predictions.csv", "test-predictions.csv", "report.html", "results.json")
 _PREDICTED = ("patient_id", "lesion_id", "repeat", "fold", "extractor", "classifier", "label", "predicted")
 
 

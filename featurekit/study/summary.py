@@ -92,10 +92,15 @@ def described(predictions: Predictions, seed: int) -> Section:
     return found
 
 
-def grid(candidates: Mapping[Candidate, Scored], seed: int) -> Section:
-    """Ranked by F1, as the paper ranks. The winner is picked among the paper's classifiers."""
+def ranked(candidates: Mapping[Candidate, Scored]) -> list[Section]:
+    """By F1, as the bladder paper ranks."""
     rows = [candidate._asdict() | point_scores(scored.predictions) for candidate, scored in candidates.items()]
-    found: Section = {"grid": sorted(rows, key=lambda row: -row["f1"])}  # type: ignore[operator]
+    return sorted(rows, key=lambda row: -row["f1"])
+
+
+def grid(candidates: Mapping[Candidate, Scored], seed: int) -> Section:
+    """The winner is picked among the paper's classifiers."""
+    found: Section = {"grid": ranked(candidates)}
     if len(rivals := [candidate for candidate in candidates if candidate.classifier != "default"]) > 1:
         winner = corrected_winner([candidates[candidate].predictions for candidate in rivals], seed)
         found["winner"] = rivals[winner.index]._asdict() | {"corrected_f1": winner.f1, "corrected_auc": winner.auc}

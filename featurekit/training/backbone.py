@@ -1,0 +1,49 @@
+"""A backbone as the first part of a network that trains."""
+
+import torch
+from torch import nn
+
+from featurekit.embedding.network import Network
+
+_FLOOR = 0.1  # of the mean deviation, added to each feature's
+_LENGTH = 10.0  # of a typical standardised vector, whatever its number of features
+
+
+class SliceEncoder(nn.Module):
+    """From crops of bytes to standardised vectors. Without a `network` it takes cached vectors, and only standardises."""
+
+    centre: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, network: Network | None, features: int) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("centre", torch.zeros(features))
+        self.register_buffer("scale", torch.ones(features))
+
+    def forward(self, slices: torch.Tensor) -> torch.Tensor:
+        vectors = slices if self.network is None else self.network(self.network.normalise(slices))[1].flatten(1)
+        return (vectors.float() - self.centre) * self.scale
+
+    def standardise_by(self, vectors: torch.Tensor) -> None:
+        """Take the mean and spread of some training slices' vectors."""
+        deviation = vectors.std(dim=0, correction=0)
+        self.centre = vectors.mean(dim=0)
+        self.scale = _LENGTH / len(deviation) ** 0.5 / (deviation + _FLOOR * deviation.mean() + 1e-12)
+
+
+def vector_length(network: Network, size: int) -> int:
+    with torch.no_grad():
+        return network(network.normalise(torch.zeros(1, 3, size, size)))[1].numel()
+
+
+def freeze_stages(network: Network, stages: int) -> None:
+    """Keep everything up to the end of one of the network's last four stages fixed."""
+    last, reached = network.stages[min(stages, len(network.stages)) - 1], False
+    for name, module in network.body.named_modules():
+        inside = name == last or name.startswith(f"{last}.")
+        if reached and not inside:
+            return
+        reached |= inside
+        for parameter in module.parameters(recurse=False):
+            parameter.requires_grad_(False)

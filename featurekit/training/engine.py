@@ -1,0 +1,118 @@
+"""Passes through a network in small chunks, each on one core.
+
+Gradients of the chunks are summed in a fixed order, so results do not depend on the number of cores, and memory does
+not grow with the length of a series.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from featurekit import parallel
+from featurekit.training.hlstm import LesionNetwork, Phases
+
+_CHUNK = {"cpu": 8 * 224**2}  # pixels that go through the backbone at once
+_CHUNK_ON_GPU = 64 * 224**2
+_HELD = 96 * 224**2  # pixels whose activations are kept for the backward pass; the rest are computed again
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Use it under `computing(1)`. The backbone stays in evaluation mode, which fixes its batch-norm statistics."""
+
+    network: LesionNetwork
+    device: torch.device
+    precision: str
+    workers: int
+
+    def encode(self, items: torch.Tensor, *, learning: bool = False) -> torch.Tensor:
+        mixed = torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
+        with torch.set_grad_enabled(learning), mixed:
+            return self.network.backbone(items.to(self.device)).float()
+
+    def accumulate(self, lesions: Sequence[Phases], y: Sequence[int]) -> float:
+        """Add the gradient of the lesions' mean cross-entropy to the parameters', and give that loss."""
+        learning = [parameter for parameter in self.network.backbone.parameters() if parameter.requires_grad]
+        items, total = [self.network.items(lesion) for lesion in lesions], 0.0
+        for group in _groups([_pixels(own) if learning else 0 for own in items]):
+            chunks = self._chunks(torch.cat([items[at] for at in group]))
+            kept = len(chunks) if not self.network.by_slice else _HELD // max(_pixels(chunks[0]), 1)
+            jobs = [(chunk, bool(learning) and at < kept) for at, chunk in enumerate(chunks)]
+            parts = list(self.each(lambda job: self.encode(job[0], learning=job[1]), jobs))
+            vectors = torch.cat([part.detach() for part in parts]).requires_grad_(bool(learning))
+            logits = self.network.classify(vectors, counts_of([lesions[at] for at in group]))
+            truth = torch.tensor([y[at] for at in group], device=self.device)
+            loss = functional.cross_entropy(logits, truth, reduction="sum") / len(lesions)
+            loss.backward()
+            total += loss.item()
+            if vectors.grad is not None:
+                self._backward(learning, zip(chunks, parts, vectors.grad.split([len(part) for part in parts])))
+        return total
+
+    def _backward(self, parameters: list[torch.nn.Parameter], jobs: Iterable[tuple[torch.Tensor, ...]]) -> None:
+        def gradients(job: tuple[torch.Tensor, ...]) -> Sequence[torch.Tensor]:
+            chunk, vectors, wanted = job
+            vectors = vectors if vectors.requires_grad else self.encode(chunk, learning=True)
+            return torch.autograd.grad(vectors, parameters, wanted, materialize_grads=True)
+
+        for own in self.each(gradients, list(jobs)):
+            for parameter, gradient in zip(parameters, own):
+                parameter.grad = (torch.zeros_like(parameter) if parameter.grad is None else parameter.grad).add_(gradient)
+
+    def vectors(self, lesion: Phases) -> torch.Tensor:
+        return torch.cat([self.encode(chunk) for chunk in self._chunks(self.network.items(lesion))])
+
+    def probabilities(self, lesion: Phases, subsets: Sequence[Iterable[int]]) -> tuple[torch.Tensor, torch.Tensor]:
+        """(subsets, classes), given only each subset of the lesion's phases; and the mean vector given them all."""
+        vectors = self.vectors(lesion)
+        if self.network.by_slice:
+            parts = vectors.split(counts_of([lesion])[0].tolist())
+            variants = [only([part if len(part) else None for part in parts], subset) for subset in subsets]
+            encoded = [self.network.items(variant) for variant in variants]
+        else:
+            variants = [only(lesion, subset) for subset in subsets]
+            encoded = [vectors if present(one) == present(lesion) else self.vectors(one) for one in variants]
+        with torch.no_grad():
+            logits = self.network.classify(torch.cat(encoded), counts_of(variants))
+        return logits.cpu().double().softmax(dim=1), vectors.mean(dim=0).cpu()
+
+    def each(self, job: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        alone = self.device.type != "cpu" or len(items) == 1
+        return map(job, items) if alone else parallel.on_threads(job, items, self.workers)
+
+    def _chunks(self, items: torch.Tensor) -> Sequence[torch.Tensor]:
+        count = -(-_pixels(items) // _CHUNK.get(self.device.type, _CHUNK_ON_GPU))
+        count += count % 2 if count > 1 else 0  # an even number keeps more cores busy to the end
+        return items.tensor_split(min(max(count, 1), len(items)))
+
+
+def counts_of(lesions: Sequence[Phases]) -> torch.Tensor:
+    return torch.tensor([[0 if slices is None else len(slices) for slices in lesion] for lesion in lesions])
+
+
+def present(lesion: Phases) -> list[int]:
+    return [phase for phase, slices in enumerate(lesion) if slices is not None]
+
+
+def only(lesion: Phases, phases: Iterable[int]) -> Phases:
+    kept = set(phases)
+    return [slices if phase in kept else None for phase, slices in enumerate(lesion)]
+
+
+def _pixels(items: torch.Tensor) -> int:
+    """A measure of activations. A volume is thinned out at once, and cached vectors have none."""
+    return {4: items[:, 0].numel(), 5: items[:, 0].numel() // 4}.get(items.ndim, 0)
+
+
+def _groups(pixels: Sequence[int]) -> Iterator[list[int]]:
+    """Runs of lesions whose activations fit in memory together. A lesion that is too large stands alone."""
+    group: list[int] = []
+    for at, own in enumerate(pixels):
+        if group and own + sum(pixels[member] for member in group) > _HELD:
+            yield group
+            group = []
+        group.append(at)
+    yield group

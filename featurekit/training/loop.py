@@ -1,0 +1,159 @@
+"""The training loop: Adam, early stopping, and checkpoints from which it resumes to the same result."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from featurekit.errors import InputError, counted
+from featurekit.progress import track
+from featurekit.settings import Settings
+from featurekit.storage import Arrays, read_record, write_record
+from featurekit.training.backbone import SliceEncoder
+from featurekit.training.engine import Engine
+from featurekit.training.hlstm import Phases
+
+log = logging.getLogger(__name__)
+_PRETRAINED_RATE, _SCRATCH_RATE = 0.03, 0.1  # of --learning-rate, for an ImageNet backbone and the 3D ResNet's
+_L2 = 1e-4
+_LONGEST_GRADIENT = 5.0
+_STANDARDISED_BY = 48  # lesions
+_SAVE_SECONDS = 120
+_WORTH_TELLING = 60  # seconds
+
+
+@dataclass(frozen=True)
+class Course:
+    """What is learned from. `lesion` loads a row's phases, which `vary` may thin out; `validate` gives loss and AUC."""
+
+    rows: np.ndarray
+    y: np.ndarray
+    lesion: Callable[[int], Phases]
+    vary: Callable[[Phases, np.random.Generator], Phases] = lambda lesion, random: lesion
+    validate: Callable[[], tuple[float, float]] | None = None
+
+
+@dataclass
+class History:
+    """`step` and `loss` are of the epoch under way. `best` counts from 1."""
+
+    epochs: list[dict[str, float]] = field(default_factory=list)
+    best: int = 0
+    step: int = 0
+    loss: float = 0.0
+    finished: bool = False
+
+    def close_epoch(self, validation: tuple[float, float] | None, settings: Settings) -> None:
+        """The best epoch has the highest AUC, then the lowest loss. A gain in either puts off the stop."""
+        loss, auc = validation or (-len(self.epochs), 0)
+        self.epochs.append({"loss": self.loss, "validation_loss": loss, "validation_auc": auc})
+        ranks = [(epoch["validation_auc"], -epoch["validation_loss"]) for epoch in self.epochs]
+        self.best, self.step, self.loss = ranks.index(max(ranks)) + 1, 0, 0.0
+        gained = max(self.best, int(np.argmax([rank[1] for rank in ranks])) + 1)
+        self.finished = len(self.epochs) >= min(settings.epochs, gained + settings.patience)
+
+
+def train(engine: Engine, course: Course, settings: Settings, checkpoint: Path, announce: int = 0) -> History:
+    """Train the engine's network, and leave it at its best epoch. `announce` is how many such runs lie ahead."""
+    network, optimiser = engine.network, _optimiser(engine, settings.learning_rate)
+    history, best = _resume(checkpoint, engine, optimiser) or _begin(engine, course, settings.seed)
+    steps, saved, started, taken = math.ceil(len(course.rows) / settings.batch_size), time.monotonic(), time.monotonic(), 0
+    while not history.finished:
+        epoch = len(history.epochs)
+        batches = np.array_split(np.random.default_rng([settings.seed, epoch]).permutation(course.rows), steps)
+        for rows in track(batches[history.step :], f"Epoch {epoch + 1}", steps - history.step):
+            random = np.random.default_rng([settings.seed, epoch, history.step + 1])
+            optimiser.zero_grad()
+            loss = engine.accumulate([course.vary(course.lesion(row), random) for row in rows], course.y[rows].tolist())
+            if not math.isfinite(loss):
+                raise InputError(f"Training broke down in epoch {epoch + 1}: the loss is {loss}. Lower --learning-rate.")
+            torch.nn.utils.clip_grad_norm_(network.parameters(), _LONGEST_GRADIENT)
+            optimiser.step()
+            history.step, history.loss, taken = history.step + 1, history.loss + loss / steps, taken + 1
+            if announce and taken == min(2, steps):
+                _foretell((time.monotonic() - started) / taken * steps, settings.epochs, announce)
+            if time.monotonic() - saved > _SAVE_SECONDS:
+                saved = _save(checkpoint, engine, optimiser, history, best)
+        history.close_epoch(course.validate() if course.validate else None, settings)
+        best = state_of(network) if history.best == len(history.epochs) else best
+        saved = _save(checkpoint, engine, optimiser, history, best)
+    load_state(network, best)
+    return history
+
+
+def state_of(module: torch.nn.Module) -> Arrays:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+
+
+def load_state(module: torch.nn.Module, state: Arrays) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
+
+
+def _optimiser(engine: Engine, rate: float) -> torch.optim.Adam:
+    network = engine.network
+    share = _PRETRAINED_RATE if network.by_slice else _SCRATCH_RATE
+    groups = [
+        {"params": [p for name, p in network.named_parameters() if name.startswith("backbone.") == below], "lr": own}
+        for below, own in ((True, rate * share), (False, rate))
+    ]
+    return torch.optim.Adam(groups, weight_decay=_L2, fused=engine.device.type != "mps")
+
+
+def _begin(engine: Engine, course: Course, seed: int) -> tuple[History, Arrays]:
+    if isinstance(encoder := engine.network.backbone, SliceEncoder):
+        rows = np.random.default_rng(seed).permutation(course.rows)[: None if encoder.network is None else _STANDARDISED_BY]
+
+        def few(row: int) -> torch.Tensor:
+            slices = engine.network.items(course.lesion(row))
+            return engine.vectors([slices[:: len(slices) // 4 + 1]])
+
+        encoder.standardise_by(torch.cat(list(engine.each(few, rows.tolist()))))
+    return History(), {}
+
+
+def _save(path: Path, engine: Engine, optimiser: torch.optim.Adam, history: History, best: Arrays) -> float:
+    arrays = {f"best/{name}": array for name, array in best.items()}
+    if not history.finished:
+        arrays |= {f"now/{name}": array for name, array in state_of(engine.network).items()}
+        for at, own in optimiser.state_dict()["state"].items():
+            arrays |= {f"{at}/{name}": value.cpu().numpy() for name, value in own.items()}
+    write_record(path, arrays, history)
+    return time.monotonic()
+
+
+def _resume(path: Path, engine: Engine, optimiser: torch.optim.Adam) -> tuple[History, Arrays] | None:
+    if (record := read_record(path)) is None:
+        return None
+    parts: dict[str, Arrays] = {"best": {}}
+    for key, array in record[0].items():
+        part, _, name = key.partition("/")
+        parts.setdefault(part, {})[name] = array
+    history = History(**record[1])
+    if not history.finished:
+        log.info("Resuming after %s.", counted(len(history.epochs), "epoch"))
+        load_state(engine.network, parts["now"])
+        parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        for at, own in ((int(part), own) for part, own in parts.items() if part.isdigit()):
+            # Fused Adam walks memory, so its moments must be laid out as their parameter is.
+            moments = {n: torch.empty_like(parameters[at]).copy_(torch.tensor(a)) for n, a in own.items() if n != "step"}
+            optimiser.state[parameters[at]] = moments | {"step": torch.tensor(own["step"])}
+        optimiser.load_state_dict(optimiser.state_dict())  # which puts each step count on the right device
+    return history, parts["best"]
+
+
+def _foretell(epoch: float, epochs: int, runs: int) -> None:
+    if (most := epoch * epochs * runs) > _WORTH_TELLING:
+        log.info(
+            "An epoch takes about %s, and %s of up to %s at most %s. --max-slices, --size and --freeze shorten it. "
+            "If it is interrupted, the same command resumes.",
+            *(_duration(epoch), counted(runs, "run"), counted(epochs, "epoch"), _duration(most)),
+        )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

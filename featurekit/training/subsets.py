@@ -1,0 +1,25 @@
+"""Which phases may be missing. Phases are given by their places in the cohort's order."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from featurekit.cohort.phases import PLAIN
+
+_FEWEST, _MOST_DROPPED = 2, 2
+
+
+def thinned(present: Sequence[int], names: Sequence[str], most: int, random: np.random.Generator) -> list[int]:
+    """What is left when up to `most` phases are dropped at random: never the plain one, and at least two."""
+    optional = [phase for phase in present if names[phase] != PLAIN]
+    count = random.integers(min(most, max(len(present) - _FEWEST, 0)) + 1)
+    dropped = random.permutation(optional)[:count]
+    return [phase for phase in present if phase not in dropped]
+
+
+def allowed(names: Sequence[str]) -> list[tuple[int, ...]]:
+    """The full set and every incomplete one that the paper scores, the larger first."""
+    sizes = range(len(names), max(len(names) - _MOST_DROPPED, _FEWEST) - 1, -1)
+    sets = (subset for size in sizes for subset in itertools.combinations(range(len(names)), size))
+    return [subset for subset in sets if PLAIN not in names or names.index(PLAIN) in subset]

@@ -104,7 +104,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            object.__setattr__(self, spec.name, _checked(spec.name, getattr(self, spec.name), spec.default, spec.metadata))
+            object.__setattr__(
+                self, spec.name, _checked(spec.name, getattr(self, spec.name), spec.default, spec.metadata)
+            )
         if self.folds == 1 or 0 < self.size < 32:
             raise InputError(f"folds must be at least 2 and size at least 32, not {self.folds} and {self.size}.")
         if not (self.model and self.architecture):

@@ -46,7 +46,9 @@ def fit_scaling(features: Features) -> Arrays:
     values = features.values
     missing = np.isnan(values)
     counts = np.maximum(len(values) - missing.sum(axis=0), 1)
-    mean = ((np.where(missing, 0, values) if missing.any() else values).sum(axis=0, dtype=float) / counts).astype(values.dtype)
+    mean = ((np.where(missing, 0, values) if missing.any() else values).sum(axis=0, dtype=float) / counts).astype(
+        values.dtype
+    )
     centred = values - mean
     centred[missing] = 0
     deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred) / counts).astype(float)

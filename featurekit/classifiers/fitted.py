@@ -26,7 +26,9 @@ class Fitted:
         if self.classifier == DEFAULT:
             return ridge.probabilities(self.arrays, values)
         chosen, apply = _selected(self.arrays, values), CLASSIFIERS[self.classifier].probabilities
-        return np.vstack([apply(self.arrays, chosen[at : at + _ROWS_AT_ONCE]) for at in range(0, len(chosen), _ROWS_AT_ONCE)])
+        return np.vstack(
+            [apply(self.arrays, chosen[at : at + _ROWS_AT_ONCE]) for at in range(0, len(chosen), _ROWS_AT_ONCE)]
+        )
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The default model calls the class that is most likely relative to its share of the training lesions."""

@@ -105,7 +105,9 @@ def _dt(model: Arrays, X: np.ndarray) -> np.ndarray:
     nodes, rounded = np.zeros(len(X), int), X.astype(np.float32)  # as scikit-learn's trees read their input
     while (inner := np.flatnonzero(model["children"][nodes, 0] >= 0)).size:
         at = nodes[inner]
-        nodes[inner] = model["children"][at, (rounded[inner, model["feature"][at]] > model["threshold"][at]).astype(int)]
+        nodes[inner] = model["children"][
+            at, (rounded[inner, model["feature"][at]] > model["threshold"][at]).astype(int)
+        ]
     return model["shares"][nodes]
 
 

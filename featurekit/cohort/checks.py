@@ -20,7 +20,9 @@ def across_images(cohort: Cohort, facts: Mapping[Scan, Facts]) -> list[Problem]:
     windows: dict[str, Counter[str]] = defaultdict(Counter)
     for lesion in cohort.lesions:
         for scan in (scan for scan in lesion.scans if scan in facts):
-            earlier = [owners.setdefault(mark, (lesion, scan)) for mark in (*facts[scan].marks, f"{scan.image}|{scan.series}")]
+            earlier = [
+                owners.setdefault(mark, (lesion, scan)) for mark in (*facts[scan].marks, f"{scan.image}|{scan.series}")
+            ]
             for other, its_scan in [pair for pair in earlier if pair[0].patient_id != lesion.patient_id][:1]:
                 message = (
                     f"{scan.image} of patient {lesion.patient_id} is the same image as {its_scan.image} of patient "

@@ -28,14 +28,18 @@ class Covariate:
             return cls(name)
         levels = sorted({cell.casefold() for cell in cells})
         if not 2 <= len(levels) <= _MOST_LEVELS:
-            raise InputError(f"The covariate {name} has {len(levels)} categories. It needs 2 to {_MOST_LEVELS}, or numbers.")
+            raise InputError(
+                f"The covariate {name} has {len(levels)} categories. It needs 2 to {_MOST_LEVELS}, or numbers."
+            )
         return cls(name, levels)
 
     def values(self, lesions: Sequence[Lesion]) -> np.ndarray:
         """(lesions, columns), with NaN where the cell is blank."""
         cells = _cells(self.name, lesions)
         if self.levels:
-            return np.array([[np.nan if is_missing(c) else c.casefold() == level for level in self.levels] for c in cells])
+            return np.array(
+                [[np.nan if is_missing(c) else c.casefold() == level for level in self.levels] for c in cells]
+            )
         for lesion, cell in zip(lesions, cells):
             if number(cell) is None:
                 raise InputError(f"row {lesion.row}: {self.name} is {cell!r}, among numbers. Write one plain number.")

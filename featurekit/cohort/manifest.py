@@ -40,7 +40,11 @@ def read_manifest(source: Any, settings: Settings) -> Cohort:
     for header in sheet.header:
         # Studying whole images, or patients of unknown phase, because of a typing slip would go unnoticed.
         meant = re.fullmatch(r"(mask|roi|phase|site|split)(s|path|file|filename|name)", key(header))
-        if meant and meant[1] not in {*columns, *pairs(settings.columns, "--column")} and header not in headers.values():
+        if (
+            meant
+            and meant[1] not in {*columns, *pairs(settings.columns, "--column")}
+            and header not in headers.values()
+        ):
             raise InputError(
                 f"{sheet.name} has a column {header!r} but none called {meant[1]}. Rename it or say --column "
                 f"{meant[1]}={header}; to ignore it, say --column {meant[1]}=."
@@ -64,7 +68,9 @@ def read_manifest(source: Any, settings: Settings) -> Cohort:
         remedy = "Having a mask can give the label away: give every row one, or use whole images with --column mask=."
         problems += blank(rows, "mask", remedy)
     else:
-        problems += [Problem("roi is set, but there is no mask. Name the mask.", row.number) for row in rows if row["roi"]]
+        problems += [
+            Problem("roi is set, but there is no mask. Name the mask.", row.number) for row in rows if row["roi"]
+        ]
     problems += blank(rows, "phase", "Name the phase of every row.") if any(row["phase"] for row in rows) else []
     lesions = []
     for patient_rows in grouped([row for row in rows if row["patient_id"] and row["image"]], "patient_id"):

@@ -81,7 +81,9 @@ def _thumbnail(crops: Crops) -> tuple[bytes, int]:
 
     shown = shown_views(crops)
     tiles = [
-        outlined(small(crops.pixels[view].transpose(1, 2, 0)), None if crops.masks is None else small(crops.masks[view]))
+        outlined(
+            small(crops.pixels[view].transpose(1, 2, 0)), None if crops.masks is None else small(crops.masks[view])
+        )
         for view in shown
     ]
     stream = io.BytesIO()

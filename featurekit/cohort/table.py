@@ -110,7 +110,9 @@ def _as_table(rows: list[Row], names: tuple[str, ...], values: np.ndarray, probl
         counts[row["patient_id"]] += 1
         lesion = to_lesion(row["lesion_id"] or str(counts[row["patient_id"]]), [row], problems)
         if lesion.key in keys:
-            message = f"this patient and lesion_id also stand in row {rows[keys[lesion.key]].number}. Give each one row."
+            message = (
+                f"this patient and lesion_id also stand in row {rows[keys[lesion.key]].number}. Give each one row."
+            )
             problems.append(Problem(message, row.number))
         keys[lesion.key] = at
         lesions.append(lesion)

@@ -99,7 +99,9 @@ def apply_task(cohort: Cohort, task: Task) -> Cohort:
 
 def _given(classes: Sequence[str], present: Sequence[str]) -> Task:
     named = pairs(tuple(item if "=" in item else f"{item}={item}" for item in classes), "--class")
-    labels = {name: [_plain(label.strip()) for label in text.split(",") if label.strip()] for name, text in named.items()}
+    labels = {
+        name: [_plain(label.strip()) for label in text.split(",") if label.strip()] for name, text in named.items()
+    }
     every = [label for own in labels.values() for label in set(own)]
     if len(labels) < 2 or len(set(every)) < len(every):
         raise InputError("Give --class at least twice, and each label to one class: --class low=1,2 --class high=3.")

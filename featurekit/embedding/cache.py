@@ -80,7 +80,9 @@ class Cache:
     def recorded(self, name: str) -> tuple[Request, Recipe]:
         if (record := read_record(self._folder(name) / ".extracted")) is None:
             there = sorted(path.parent.name for path in self.root.glob("*/.extracted"))
-            raise InputError(f"{self.root} holds {listed(there)}, but not {name}. Run `featurekit extract --model {name}`.")
+            raise InputError(
+                f"{self.root} holds {listed(there)}, but not {name}. Run `featurekit extract --model {name}`."
+            )
         return Request.from_json(record[1][0]), Recipe.from_json(record[1][1])
 
     def _folder(self, name: str) -> Path:

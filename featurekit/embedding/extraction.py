@@ -49,7 +49,9 @@ class Extraction:
     computed: int = 0
 
 
-def embed(scans: Sequence[Scan], requests: Sequence[Request], settings: Settings, expected: Recipe | None = None) -> Extraction:
+def embed(
+    scans: Sequence[Scan], requests: Sequence[Request], settings: Settings, expected: Recipe | None = None
+) -> Extraction:
     """Embed what the cache lacks. A scan that fails costs no other.
 
     The requests share their crop settings. Weights other than those of an `expected` recipe are refused.
@@ -63,7 +65,7 @@ def embed(scans: Sequence[Scan], requests: Sequence[Request], settings: Settings
         recipe, embedder = known, None
         if recipe is None or len(found) < len(keys):
             # A cache keeps the precision that it began with, also on a machine that would choose another.
-            embedder = _embedder(replace(request, precision=known.precision) if known else request, settings.device)
+            embedder = load_embedder(replace(request, precision=known.precision) if known else request, settings.device)
             recipe = embedder.recipe
             cache.remember(request, recipe)
             found = found if recipe == known else cached(cache.shelf(request.name, recipe, keys))
@@ -85,7 +87,9 @@ def embed(scans: Sequence[Scan], requests: Sequence[Request], settings: Settings
     return Extraction(backbones, seen, failures, len(todo))
 
 
-def store_crops(scans: Sequence[Scan], crop: CropSettings, size: int, settings: Settings) -> tuple[Shelf, dict[Scan, Seen], list[Problem]]:
+def store_crops(
+    scans: Sequence[Scan], crop: CropSettings, size: int, settings: Settings
+) -> tuple[Shelf, dict[Scan, Seen], list[Problem]]:
     """Cache the crops themselves, so that training decodes no file twice."""
     cache, workers = Cache(settings.out), parallel.cores(settings.workers)
     keys, failures = cache.keys(scans, workers)
@@ -144,7 +148,9 @@ def _run(
         remote = [(scan.anchored(), wanted) for scan, wanted in jobs]
         return parallel.on_cluster(_on_worker, shared, remote, settings.scheduler)
     sizes = sorted({backbone.recipe.size for backbone in backbones})
-    readings = for_each(partial(read_scan, settings=backbones[0].recipe.crop, sizes=sizes), [s for s, _ in jobs], workers)
+    readings = for_each(
+        partial(read_scan, settings=backbones[0].recipe.crop, sizes=sizes), [s for s, _ in jobs], workers
+    )
     pairs = zip(readings, ([embedders[at] for at in wanted] for _, wanted in jobs))
     return parallel.on_threads(lambda pair: _embed(*pair), pairs, workers)
 
@@ -155,7 +161,7 @@ def _embed(reading: Reading | Problem, embedders: Sequence["Embedder"]) -> Made:
     return reading.seen, [embedder(reading.crops[embedder.recipe.size]) for embedder in embedders]
 
 
-def _embedder(request: Request, device: str) -> "Embedder":
+def load_embedder(request: Request, device: str) -> "Embedder":
     from featurekit.embedding.devices import computing
     from featurekit.embedding.inference import Embedder
 
@@ -165,7 +171,7 @@ def _embedder(request: Request, device: str) -> "Embedder":
 
 def embedder_of(recipe: Recipe, weights: str, device: str) -> "Embedder":
     """The network that made a recipe's embeddings, and no other."""
-    embedder = _embedder(recipe.request(weights), device)
+    embedder = load_embedder(recipe.request(weights), device)
     recipe.require_weights(embedder.recipe.weights_sha256, weights)
     return embedder
 

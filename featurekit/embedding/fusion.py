@@ -92,7 +92,11 @@ def _fold(traced: fx.GraphModule, node: fx.Node) -> None:
 
 def _pack(traced: fx.GraphModule, node: fx.Node, batch: int, dtype: torch.dtype) -> None:
     convolution = None if node._erased else _module(traced, node)
-    if type(convolution) is not nn.Conv2d or isinstance(convolution.padding, str) or convolution.padding_mode != "zeros":
+    if (
+        type(convolution) is not nn.Conv2d
+        or isinstance(convolution.padding, str)
+        or convolution.padding_mode != "zeros"
+    ):
         return
     source: Any = node.args[0]
     chain, inputs, activation = [node], [source], ""
@@ -108,7 +112,11 @@ def _pack(traced: fx.GraphModule, node: fx.Node, batch: int, dtype: torch.dtype)
             chain.append(total)
             inputs.append(other)
     following = _only_user(chain[-1])
-    if following and following.target in _ACTIVATIONS and (len(inputs) == 1 or _ACTIVATIONS[following.target] == "relu"):  # type: ignore[index]
+    if (
+        following
+        and following.target in _ACTIVATIONS
+        and (len(inputs) == 1 or _ACTIVATIONS[following.target] == "relu")
+    ):  # type: ignore[index]
         activation = _ACTIVATIONS[following.target]  # type: ignore[index]
         chain.append(following)
     name = f"packed_{node.name}"

@@ -108,7 +108,11 @@ def _build(backbone: Backbone) -> tuple[nn.Module, dict[str, Any]]:
         return body, {**_IMAGENET, "url": url, "classifier": backbone.head}
     architecture, _, tag = backbone.name.partition(".")
     tags = timm.list_pretrained(f"{architecture}.*") if tag else []
-    if not (re.fullmatch(r"[\w.]+", backbone.name) and timm.is_model(architecture)) or (tag and backbone.name not in tags):
-        raise InputError(f"There is no backbone {backbone.name!r}. Name one of {listed(tags or BACKBONES)}, or any in timm.")
+    if not (re.fullmatch(r"[\w.]+", backbone.name) and timm.is_model(architecture)) or (
+        tag and backbone.name not in tags
+    ):
+        raise InputError(
+            f"There is no backbone {backbone.name!r}. Name one of {listed(tags or BACKBONES)}, or any in timm."
+        )
     body = timm.create_model(backbone.name, num_classes=0, **backbone.arguments)
     return body, dict(body.pretrained_cfg)  # type: ignore[arg-type]

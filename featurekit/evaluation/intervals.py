@@ -60,7 +60,9 @@ def proportion(values: np.ndarray, predictions: Predictions) -> Estimate:
     return Estimate(estimate, max(min(low, estimate), 0.0), min(max(high, estimate), 1.0))
 
 
-def auc_draws(predictions: Predictions, weights: np.ndarray, *, within_sites: bool = False, sparse: bool = False) -> np.ndarray:
+def auc_draws(
+    predictions: Predictions, weights: np.ndarray, *, within_sites: bool = False, sparse: bool = False
+) -> np.ndarray:
     """(draws, scored classes). The first row is the mean AUC over folds.
 
     In a draw, or where the folds are `sparse`, a fold may hold few pairs or none, so each counts by its pairs.

@@ -43,7 +43,9 @@ def score(predictions: Predictions, seed: int) -> Scores:
     scored, weights = metrics.scored_classes(samples.classes), bootstrap_weights(samples, seed)
     counts = metrics.confusion(predictions, weights)
     precision = [
-        np.mean([metrics.average_precision(samples.y == c, p[:, c], weights) for p in predictions.probabilities], axis=0)
+        np.mean(
+            [metrics.average_precision(samples.y == c, p[:, c], weights) for p in predictions.probabilities], axis=0
+        )
         for c in scored
     ]
     draws = {
@@ -82,7 +84,12 @@ def calibration_slope(predictions: Predictions, which: int) -> tuple[float, floa
     samples, repeats = predictions.samples, len(predictions.folds)
     p = predictions.probabilities[..., which].ravel().clip(_SUREST, 1 - _SUREST)
     truth, odds = np.tile(samples.y == which, repeats), np.log(p / (1 - p))
-    if truth.all() or not truth.any() or odds[truth].min() >= odds[~truth].max() or odds[truth].max() <= odds[~truth].min():
+    if (
+        truth.all()
+        or not truth.any()
+        or odds[truth].min() >= odds[~truth].max()
+        or odds[truth].max() <= odds[~truth].min()
+    ):
         return math.nan, math.nan  # no finite slope fits classes that do not overlap
     design, fitted = np.column_stack([np.ones(len(p)), odds]), np.zeros(2)
     for _ in range(30):
@@ -108,5 +115,7 @@ def corrected_winner(candidates: list[Predictions], seed: int) -> Winner:
         aucs = auc_draws(candidates[pick], rest, sparse=True).mean(axis=1)
         fair.append(np.column_stack([f1(candidates[pick], rest), aucs]))
     columns = [column[np.isfinite(column)] for column in np.vstack(fair).T]
-    found = [Estimate(c.mean(), *np.percentile(c, [2.5, 97.5])) if c.size else Estimate(*[math.nan] * 3) for c in columns]
+    found = [
+        Estimate(c.mean(), *np.percentile(c, [2.5, 97.5])) if c.size else Estimate(*[math.nan] * 3) for c in columns
+    ]
     return Winner(int(picks[0]), *found)

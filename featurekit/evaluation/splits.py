@@ -24,7 +24,9 @@ def deal(samples: Samples, shares: Sequence[float], random: np.random.Generator)
     carriers = (counts > 0).sum(axis=0)
     rarest = np.where(counts > 0, carriers, len(counts) + 1).min(axis=1)
     # Patients of a rare class or with many lesions are the hardest to place, so they go first.
-    order = np.lexsort((random.random(len(counts)), -(counts.sum(axis=1) > 2 * counts.sum() / len(counts)).astype(int), rarest))
+    order = np.lexsort(
+        (random.random(len(counts)), -(counts.sum(axis=1) > 2 * counts.sum() / len(counts)).astype(int), rarest)
+    )
     wanted = np.outer(shares, counts.sum(axis=0)) / sum(shares)
     held = np.zeros_like(wanted)
     parts = np.empty(len(counts), int)

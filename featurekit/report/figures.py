@@ -61,7 +61,9 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def _panels(x: str, y: str, *, columns: int = 1, panels: int = 1, left: float = 0.55, bottom: float = 0.45) -> tuple[Figure, list[Axes]]:
+def _panels(
+    x: str, y: str, *, columns: int = 1, panels: int = 1, left: float = 0.55, bottom: float = 0.45
+) -> tuple[Figure, list[Axes]]:
     """Margins are in inches and fixed, since working them out takes longer than the drawing."""
     figure, width = Figure((columns * _COLUMN, _HEIGHT)), columns * _COLUMN / panels
     shape = (bottom / _HEIGHT, (1 - (left + 0.12) / width) / panels, 1 - (bottom + 0.25) / _HEIGHT)
@@ -120,13 +122,18 @@ def _decision(summary: Summary) -> Figure:
         everyone = axes.plot(at, share - (1 - share) * at / (1 - at), "--", color=line.get_color(), linewidth=0.8)
     nobody = axes.plot([0, 1], [0, 0], ":", color=_GREY)
     top = 1.3 * max(own["prevalence"] for own in curves)
-    axes.set(yticks=np.arange(0, top, 0.2 if top > 0.5 else 0.1 if top > 0.2 else top / 3).round(2), ylim=(-top / 8, top))
+    axes.set(
+        yticks=np.arange(0, top, 0.2 if top > 0.5 else 0.1 if top > 0.2 else top / 3).round(2), ylim=(-top / 8, top)
+    )
     _legend(axes, [*lines, *everyone, *nobody], [*names, "Treat all", "Treat none"], "upper right")
     return figure
 
 
 def _confusion(summary: Summary) -> Figure:
-    counts, names = np.array(summary["headline"]["confusion"]), [_short(name, 11) for name in summary["task"]["classes"]]
+    counts, names = (
+        np.array(summary["headline"]["confusion"]),
+        [_short(name, 11) for name in summary["task"]["classes"]],
+    )
     few = len(names) <= 4
     figure, (axes,) = _panels("Predicted", "True", left=0.55 if few else 1, bottom=0.45 if few else 0.95)
     shares, places = counts / counts.sum(axis=1, keepdims=True), np.arange(len(names)) + 0.5
@@ -137,7 +144,9 @@ def _confusion(summary: Summary) -> Figure:
     axes.invert_yaxis()
     for true, called in np.ndindex(counts.shape if len(names) <= _MOST_NAMED else (0, 0)):
         colour = "white" if shares[true, called] > 0.55 else "black"
-        axes.text(places[called], places[true], f"{round(counts[true, called], 1):g}", ha="center", va="center", color=colour)
+        axes.text(
+            places[called], places[true], f"{round(counts[true, called], 1):g}", ha="center", va="center", color=colour
+        )
     return figure
 
 
@@ -168,7 +177,10 @@ def _map(summary: Summary) -> Figure:
             continue
         names, markers = sorted(set(group[1])), itertools.cycle("o^sDv")
         own = [points[np.equal(group[1], name)] for name in names]
-        dots = [axes.plot(*part.T, marker, alpha=0.65, markersize=3.5, markeredgewidth=0)[0] for part, marker in zip(own, markers)]
+        dots = [
+            axes.plot(*part.T, marker, alpha=0.65, markersize=3.5, markeredgewidth=0)[0]
+            for part, marker in zip(own, markers)
+        ]
         axes.set(title=group[0], xticks=[], yticks=[])
         _legend(axes, dots, names, "upper right", frameon=True, framealpha=0.7)
     return figure
@@ -178,8 +190,12 @@ def _learning(summary: Summary) -> Figure:
     figure, (loss, auc) = _panels("Epoch", "Cross-entropy", columns=2, panels=2)
     for run in summary["learning"]:
         epochs = np.arange(len(run["epochs"])) + 1
-        training, validation, aucs = np.array([[e["loss"], e["validation_loss"], e["validation_auc"]] for e in run["epochs"]], float).T
-        lines = [loss.plot(epochs, values, ".-", color=colour)[0] for values, colour in zip((training, validation), _COLOURS)]
+        training, validation, aucs = np.array(
+            [[e["loss"], e["validation_loss"], e["validation_auc"]] for e in run["epochs"]], float
+        ).T
+        lines = [
+            loss.plot(epochs, values, ".-", color=colour)[0] for values, colour in zip((training, validation), _COLOURS)
+        ]
         auc.plot(epochs, aucs, ".-", color=_COLOURS[1])
         kept = auc.plot(run["best"], aucs[run["best"] - 1], "o", color="black", fillstyle="none", markersize=7)
     auc.set_ylabel("Validation AUC")

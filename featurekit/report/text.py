@@ -88,7 +88,9 @@ def overview(summary: Summary) -> str:
         parts.append(_aligned([["Extractor", "Classifier", *map(METRICS.__getitem__, GRID_METRICS)], *rows]))
     if winner := summary.get("winner"):
         best = f"{winner['extractor']}:{winner['classifier']}"
-        parts[-1].append(f"The paper's best, {best}, corrected for being picked: F1 {number(winner['corrected_f1']['estimate'])}")
+        parts[-1].append(
+            f"The paper's best, {best}, corrected for being picked: F1 {number(winner['corrected_f1']['estimate'])}"
+        )
     scores = [(f"Headline, {headline['extractor']}:{headline['classifier']}", headline["auc"])]
     scores += [("  within sites", summary["sites"]["within_auc"])] if "sites" in summary else []
     scores += [("  on the fixed test set", summary["test"]["auc"])] if "test" in summary else []
@@ -96,7 +98,9 @@ def overview(summary: Summary) -> str:
     scores += [(COMPARED[row["name"]], row["auc"]) for row in summary.get("comparisons", [])]
     parts.append(_aligned([["", "AUC (95% interval)"], *([name, interval(auc)] for name, auc in scores)]))
     parts.append(answer(summary))
-    parts.append([f"Caution: {one}" for one in summary.get("findings", [])] + [f"Note: {one}" for one in summary["notes"]])
+    parts.append(
+        [f"Caution: {one}" for one in summary.get("findings", [])] + [f"Note: {one}" for one in summary["notes"]]
+    )
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 

@@ -24,6 +24,8 @@ class ImportanceSelector(Step):
 
     def _choose(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         # A tree reads one column at a time, so it is faster on columns that lie together.
-        forest = RandomForestClassifier(self.trees, random_state=self.random_state).fit(np.asfortranarray(X, np.float32), y)
+        forest = RandomForestClassifier(self.trees, random_state=self.random_state).fit(
+            np.asfortranarray(X, np.float32), y
+        )
         self.importances_ = forest.feature_importances_
         return np.isin(np.arange(X.shape[1]), np.argsort(-self.importances_, kind="stable")[: self.keep])

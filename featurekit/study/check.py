@@ -37,10 +37,14 @@ class Checked:
 
     def __repr__(self) -> str:
         lines = [f"{counted(self.lesions, 'lesion')} of {counted(self.patients, 'patient')}"]
-        lines += [f"  by {kind}: {listed(f'{name} {n}' for name, n in own.items())}" for kind, own in self.counts.items()]
+        lines += [
+            f"  by {kind}: {listed(f'{name} {n}' for name, n in own.items())}" for kind, own in self.counts.items()
+        ]
         lines += [f"{'Note' if problem.warning else 'Problem'}: {problem}" for problem in self.problems]
         errors = sum(not problem.warning for problem in self.problems)
-        return "\n".join([*lines, f"{counted(errors, 'problem') if errors else 'No problem'}. The crops are in {self.page}"])
+        return "\n".join(
+            [*lines, f"{counted(errors, 'problem') if errors else 'No problem'}. The crops are in {self.page}"]
+        )
 
 
 def check(manifest: Any = MANIFEST, **options: Any) -> Checked:

@@ -72,7 +72,9 @@ def evidence(
             with computing(1):
                 maps = embedder.evidence(crops, slopes[at : at + width], model["mean"][at : at + width])
             views = shown_views(crops) if len(scans) == 1 else [crops.largest]
-            tiles += [(crops.pixels[view], None if crops.masks is None else crops.masks[view], maps[view]) for view in views]
+            tiles += [
+                (crops.pixels[view], None if crops.masks is None else crops.masks[view], maps[view]) for view in views
+            ]
         return pictures.with_evidence(tiles)
 
     return paint

@@ -31,12 +31,18 @@ class Embeddings:
 
     def sources(self) -> list[Source]:
         seen = self.extraction.seen
-        return [Source.of_embeddings(b.name, b.recipe, self.cohort, b.shelf.__getitem__, seen) for b in self.extraction.backbones]
+        return [
+            Source.of_embeddings(b.name, b.recipe, self.cohort, b.shelf.__getitem__, seen)
+            for b in self.extraction.backbones
+        ]
 
     def export(self, path: Path) -> None:
         """One row a lesion, with each backbone's last-layer vector."""
         lesions, sources = self.cohort.lesions, self.sources()
-        text = {name: [getattr(lesion, name) for lesion in lesions] for name in ("patient_id", "lesion_id", "label", "site", "split")}
+        text = {
+            name: [getattr(lesion, name) for lesion in lesions]
+            for name in ("patient_id", "lesion_id", "label", "site", "split")
+        }
         if tuned_on := [mark for backbone in self.extraction.backbones for mark in backbone.recipe.tuned_on]:
             tuned = recognised(self.cohort, marks_of(self.cohort, self.extraction.seen), tuned_on)
             text[TUNED_COLUMN] = ["yes" if seen else "no" for seen in tuned]

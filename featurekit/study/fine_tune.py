@@ -26,7 +26,9 @@ def fine_tune(manifest: Any = MANIFEST, **options: Any) -> Results:
     """The hybrid method with each backbone trained on each fold's training patients. Options are the command's."""
     settings = configure("fine-tune", manifest, options)
     if settings.freeze in ("4", "all"):
-        raise InputError(f"With --freeze {settings.freeze} there is nothing to tune. Freeze less, or use `featurekit run`.")
+        raise InputError(
+            f"With --freeze {settings.freeze} there is nothing to tune. Freeze less, or use `featurekit run`."
+        )
     cohort, task = prepared(read_manifest(manifest, settings), settings)
     extraction = embed(cohort.scans, Request.all_of(settings), settings)
     frozen = image_study("fine-tune", cohort, task, extraction, settings).planned()
@@ -71,7 +73,9 @@ def _tuned(study: Hybrid, backbone: Extracted, split: Split, output: Output, ann
         crops = store_crops(cohort.scans, recipe.crop, recipe.size, settings)[0]
         marks = set().union(*(study.marks[row] for row in split.train))
         request = recipe.request(backbone.request.weights)
-        arrays, recipe, weights = tune_and_embed(request, cohort, crops, samples, split.train, marks, settings, checkpoint, announce)
+        arrays, recipe, weights = tune_and_embed(
+            request, cohort, crops, samples, split.train, marks, settings, checkpoint, announce
+        )
         if final:
             write(output.staged / "model" / WEIGHTS, weights)
         else:

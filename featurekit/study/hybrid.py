@@ -46,7 +46,9 @@ class Hybrid:
 
     def baselines(self) -> list[Source]:
         cohort = self.subjects.cohort
-        return inputs.baselines(cohort, self.seen) + inputs.with_covariates(cohort, self.settings.covariate, self.source)
+        return inputs.baselines(cohort, self.seen) + inputs.with_covariates(
+            cohort, self.settings.covariate, self.source
+        )
 
     def headline_jobs(self, splits: Sequence[Split]) -> list[Job]:
         return [Job(self.headline.extractor, (self.headline.classifier,), split) for split in splits]
@@ -64,20 +66,28 @@ class Hybrid:
         return plan.permutation_jobs(self.subjects, candidate, self.folds[-1].fold + 1, self.settings)
 
     def scored(self, done: Sequence[Done], candidate: Candidate, repeats: int) -> Scored:
-        return plan.gather(done, candidate, [split for split in self.folds if split.repeat < repeats], self.subjects.samples)
+        return plan.gather(
+            done, candidate, [split for split in self.folds if split.repeat < repeats], self.subjects.samples
+        )
 
     def first_repeat(self, done: Sequence[Done], candidate: Candidate) -> list[Done]:
         return plan.results_of(done, candidate, [split for split in self.folds if split.repeat == 0])
 
-    def conclude(self, output: Output, done: Sequence[Done], beside: Mapping[Candidate, Scored] | None = None) -> Section:
+    def conclude(
+        self, output: Output, done: Sequence[Done], beside: Mapping[Candidate, Scored] | None = None
+    ) -> Section:
         """Stage the predictions and the model, and give the content of results.json. `beside` is more to compare."""
         subjects, settings, headline, seed = self.subjects, self.settings, self.headline, self.settings.seed
-        cells = [Candidate(s.name, name) for s in self.sources for name in dict.fromkeys((DEFAULT, *settings.classifier))]
+        cells = [
+            Candidate(s.name, name) for s in self.sources for name in dict.fromkeys((DEFAULT, *settings.classifier))
+        ]
         grid = {cell: self.scored(done, cell, settings.grid_repeats) for cell in cells}
         compared = [headline, *(Candidate(source.name, DEFAULT) for source in self.baselines())]
         repeated = {candidate: self.scored(done, candidate, settings.repeats) for candidate in compared}
         repeated |= beside or {}
-        longest = [self.scored(done, headline, max(settings.repeats, settings.grid_repeats))] if headline in grid else []
+        longest = (
+            [self.scored(done, headline, max(settings.repeats, settings.grid_repeats))] if headline in grid else []
+        )
         write_predictions(output.staged / "predictions.csv", subjects, repeated | grid | dict(zip([headline], longest)))
         model = self._model(done)
         model.save(output.staged / "model")
@@ -91,7 +101,9 @@ class Hybrid:
         by_site = {o.job.split.fold: plan.gather(done, headline, [o.job.split], subjects.samples) for o in left_out}
         found |= summary.sites(subjects, own, by_site, seed) | summary.grid(grid, seed)
         found["selection"] = [
-            summary.selection(cell.extractor, [o.fitted(cell.classifier) for o in self.first_repeat(done, cell)], self._names(cell))
+            summary.selection(
+                cell.extractor, [o.fitted(cell.classifier) for o in self.first_repeat(done, cell)], self._names(cell)
+            )
             for cell in {cell.extractor: cell for cell in cells if cell.classifier != DEFAULT}.values()
         ]
         found["backbones"] = {name: replace(recipe, tuned_on=()) for name, recipe in self.recipes.items()}

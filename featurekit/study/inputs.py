@@ -79,7 +79,9 @@ def baselines(cohort: Cohort, seen: Mapping[Scan, Seen], *, sequences: bool = Fa
                 counts[row, cohort.phases.index(scan.phase)] = seen[scan].facts.slices
         found = {SIZE: sizes(cohort, seen), **found, PHASES: counts > 0}
         found |= {SLICES: np.log(np.where(counts > 0, counts, np.nan))} if sequences else {}
-    varying = {name: values for name, values in found.items() if (np.fmax.reduce(values) > np.fmin.reduce(values)).any()}
+    varying = {
+        name: values for name, values in found.items() if (np.fmax.reduce(values) > np.fmin.reduce(values)).any()
+    }
     return [Source.of_table(values.astype(float), name) for name, values in varying.items()]
 
 

@@ -64,10 +64,20 @@ def run_jobs(work: Work, jobs: Sequence[Job], folder: Path, settings: Settings) 
     samples = work.samples
     shared = digest(featurekit.__version__, samples.y, samples.patients, work.keep, work.seed)
     sources = {
-        name: digest(source.blocks.values, source.vectors.values, source.blocks.blocks) for name, source in work.sources.items()
+        name: digest(source.blocks.values, source.vectors.values, source.blocks.blocks)
+        for name, source in work.sources.items()
     }
     paths = [
-        folder / digest(shared, sources[job.extractor], job.classifiers, job.split.repeat, job.split.train, job.split.test, job.labellings)
+        folder
+        / digest(
+            shared,
+            sources[job.extractor],
+            job.classifiers,
+            job.split.repeat,
+            job.split.train,
+            job.split.test,
+            job.labellings,
+        )
         for job in jobs
     ]
     found = {at: record[0] for at, path in enumerate(paths) if (record := read_record(path))}

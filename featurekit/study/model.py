@@ -34,7 +34,9 @@ class Images:
     size: int
 
     @classmethod
-    def of(cls, cohort: Cohort, rows: Iterable[int], seen: Mapping[Scan, Seen], crop: CropSettings, size: int) -> "Images":
+    def of(
+        cls, cohort: Cohort, rows: Iterable[int], seen: Mapping[Scan, Seen], crop: CropSettings, size: int
+    ) -> "Images":
         windows = {scan.phase: seen[scan].facts.window for row in rows for scan in cohort.lesions[row].scans}
         return cls(cohort.phases, cohort.masked, windows, crop, size)
 
@@ -65,7 +67,9 @@ class SavedModel:
     def save(self, folder: Path) -> None:
         stored = plain({spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name != "arrays"})
         write(folder / "arrays.safetensors", pack(self.arrays))
-        write_json(folder / "model.json", {"format": MODEL_FORMAT, "checksum": _checksum(stored, self.arrays), **stored})
+        write_json(
+            folder / "model.json", {"format": MODEL_FORMAT, "checksum": _checksum(stored, self.arrays), **stored}
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "SavedModel":
@@ -75,11 +79,14 @@ class SavedModel:
             arrays = safetensors.numpy.load(path.read_bytes())
         del stored["format"]
         if stored.pop("checksum", None) != _checksum(stored, arrays):
-            raise InputError(f"The model in {folder} is damaged or was edited: its checksum fails. Restore it from a copy.")
+            raise InputError(
+                f"The model in {folder} is damaged or was edited: its checksum fails. Restore it from a copy."
+            )
         task, images, recipe = stored["task"], stored["images"], stored["recipe"]
         nested = {
             "task": Task(**task | {"classes": tuple(task["classes"])}),
-            "images": images and Images(**images | {"crop": CropSettings(**images["crop"]), "phases": tuple(images["phases"])}),
+            "images": images
+            and Images(**images | {"crop": CropSettings(**images["crop"]), "phases": tuple(images["phases"])}),
             "recipe": recipe and Recipe.from_json(recipe),
         }
         return cls(**stored | nested, arrays=arrays)

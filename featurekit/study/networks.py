@@ -96,8 +96,12 @@ def train_on(
     rows = np.setdiff1d(split.train, validation), validation
     files = [[(scan.phase, feed.shelf.keys[scan]) for scan in lesion.scans] for lesion in cohort.lesions]
     choices = settings.of("training", "drop_phases", "patience", "seed")
-    name = digest(blueprint, feed.shelf.folder.name, feed.weights_sha256, files, cohort.phases, samples.y, *rows, choices)
+    name = digest(
+        blueprint, feed.shelf.folder.name, feed.weights_sha256, files, cohort.phases, samples.y, *rows, choices
+    )
     network = load_network(feed.request) if feed.request else None
     with engine_for(lambda: blueprint.build(network), blueprint.precision, settings) as engine:
         lesion = loader(cohort, feed.shelf)
-        return fit_and_apply(engine, cohort, lesion, samples, rows, tests, settings, work / name, announce=announce, final=final)
+        return fit_and_apply(
+            engine, cohort, lesion, samples, rows, tests, settings, work / name, announce=announce, final=final
+        )

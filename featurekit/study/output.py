@@ -57,7 +57,9 @@ def opened(out: str | os.PathLike[str], name: str = "") -> Iterator[Output]:
 
 
 def write_predictions(path: Path, subjects: Subjects, scored: Mapping[Candidate, Scored]) -> None:
-    write_csv(path, prediction_header(subjects), (r for c, own in scored.items() for r in prediction_rows(subjects, c, own)))
+    write_csv(
+        path, prediction_header(subjects), (r for c, own in scored.items() for r in prediction_rows(subjects, c, own))
+    )
 
 
 def prediction_header(subjects: Subjects) -> list[str]:

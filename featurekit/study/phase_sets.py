@@ -37,7 +37,9 @@ class Tried:
         parts = []
         for split in self.splits:
             rows = [row for row in split.test if subset is None or subset in self.found[row]]
-            p = np.reshape([self.found[row][subset or next(iter(self.found[row]))] for row in rows], (-1, self.samples.classes))
+            p = np.reshape(
+                [self.found[row][subset or next(iter(self.found[row]))] for row in rows], (-1, self.samples.classes)
+            )
             parts.append((Split(split.name, split.train, np.array(rows, int), 0, split.fold), p, p.argmax(axis=1)))
         return assemble(self.samples, parts) if any(len(p) for _, p, _ in parts) else None
 

@@ -43,12 +43,18 @@ def declare_headline(text: str, extractors: Sequence[str]) -> Candidate:
         )
     named = [name for name in extractors if find(name) == find(extractor or extractors[0])]
     if not named:
-        raise InputError(f"--headline names {extractor}, but the study has {listed(extractors)}. Add --model {extractor}.")
+        raise InputError(
+            f"--headline names {extractor}, but the study has {listed(extractors)}. Add --model {extractor}."
+        )
     return Candidate(named[0], classifier)
 
 
 def fold_jobs(
-    splits: Iterable[Split], headline: Candidate, extractors: Sequence[str], baselines: Sequence[str], settings: Settings
+    splits: Iterable[Split],
+    headline: Candidate,
+    extractors: Sequence[str],
+    baselines: Sequence[str],
+    settings: Settings,
 ) -> list[Job]:
     """The grid on the first repeats, and the headline with what it is compared to on all. Long jobs come first."""
     jobs = []
@@ -94,13 +100,17 @@ def permutation_p(done: Sequence[Done]) -> float | None:
 
 def results_of(done: Iterable[Done], candidate: Candidate, splits: Iterable[Split]) -> list[Done]:
     names = {split.name for split in splits}
-    own = (one for one in done if one.job.extractor == candidate.extractor and candidate.classifier in one.job.classifiers)
+    own = (
+        one for one in done if one.job.extractor == candidate.extractor and candidate.classifier in one.job.classifiers
+    )
     return [one for one in own if one.job.split.name in names]
 
 
 def gather(done: Sequence[Done], candidate: Candidate, splits: Sequence[Split], samples: Samples) -> Scored:
     own, name = results_of(done, candidate, splits), candidate.classifier
-    return assemble(samples, [(o.job.split, o.arrays[f"{name}/probabilities"], o.arrays[f"{name}/predicted"]) for o in own])
+    return assemble(
+        samples, [(o.job.split, o.arrays[f"{name}/probabilities"], o.arrays[f"{name}/predicted"]) for o in own]
+    )
 
 
 def assemble(samples: Samples, parts: Sequence[tuple[Split, np.ndarray, np.ndarray]]) -> Scored:

@@ -67,7 +67,11 @@ def predict(model: str | os.PathLike[str], manifest: Any = MANIFEST, **options: 
     """Apply a saved model to a manifest or a `table`. Where these have labels, it is an external validation."""
     folder = find_model(Path(model))
     saved = SavedModel.load(folder)
-    inherited = {name: value for name, value in saved.about["settings"].items() if name in ("modality", "id_column", "label_column")}
+    inherited = {
+        name: value
+        for name, value in saved.about["settings"].items()
+        if name in ("modality", "id_column", "label_column")
+    }
     settings, table = with_table("predict", manifest, options, **inherited)
     if Path(settings.out, "model", "model.json").exists():
         raise InputError(f"{settings.out} holds a study, whose results these would replace. Name another --out.")
@@ -77,7 +81,9 @@ def predict(model: str | os.PathLike[str], manifest: Any = MANIFEST, **options: 
     if saved.images:
         own = folder / WEIGHTS
         weights = settings.weights or (own if own.is_file() else "")
-        applied = _on_images(saved, saved.images, manifest, replace(settings, weights=weights and str(Path(weights).absolute())))
+        applied = _on_images(
+            saved, saved.images, manifest, replace(settings, weights=weights and str(Path(weights).absolute()))
+        )
     else:
         read = read_table(table, settings, saved.columns)
         values = read.rows_of(read.cohort.sound())
@@ -91,7 +97,9 @@ def _on_images(saved: SavedModel, images: Images, manifest: Any, settings: Setti
     cohort = read_manifest(manifest, settings).sound()
     if cohort.masked != images.masked:
         remedy = "Add a mask column" if images.masked else "Ignore them with --column mask="
-        raise InputError(f"The model was trained {'with' if images.masked else 'without'} masks, unlike this manifest. {remedy}.")
+        raise InputError(
+            f"The model was trained {'with' if images.masked else 'without'} masks, unlike this manifest. {remedy}."
+        )
     if unknown := set(cohort.phases) - set(images.windows):
         raise InputError(
             f"The model knows the phases {listed(name or '(unnamed)' for name in images.windows)}, but not "
@@ -135,7 +143,9 @@ def _write(output: Output, saved: SavedModel, applied: _Applied, settings: Setti
     labels = {lesion.key: task.classes[task.class_of(lesion.label) or 0] for lesion in used.lesions}
     header = ["patient_id", "lesion_id", "label", "predicted", *(f"p_{name}" for name in task.classes)]
     columns = zip(cohort.lesions, predicted, applied.probabilities.tolist(), applied.unlike, trained_on)
-    rows = [[*lesion.key, labels.get(lesion.key, ""), task.classes[call], *p, *flags] for lesion, call, p, *flags in columns]
+    rows = [
+        [*lesion.key, labels.get(lesion.key, ""), task.classes[call], *p, *flags] for lesion, call, p, *flags in columns
+    ]
     write_csv(output.staged / "predictions.csv", [*header, "unlike_training", "seen_in_training"], rows)
 
     notes = [str(problem) for problem in cohort.problems if problem.warning]
@@ -156,7 +166,9 @@ def _write(output: Output, saved: SavedModel, applied: _Applied, settings: Setti
         return Prediction(path, tuple(notes), None)
     position = {lesion.key: at for at, lesion in enumerate(cohort.lesions)}
     at = [position[lesion.key] for lesion in subjects.cohort.lesions]
-    scored = Scored(np.arange(len(at)), Predictions.held_out(subjects.samples, applied.probabilities[at], predicted[at]))
+    scored = Scored(
+        np.arange(len(at)), Predictions.held_out(subjects.samples, applied.probabilities[at], predicted[at])
+    )
     found = summary.opening("predict", subjects, settings) | summary.sites(subjects, scored, {}, settings.seed)
     found["headline"] = {"extractor": saved.extractor, "classifier": saved.classifier, "threshold": saved.threshold}
     found["headline"] |= summary.described(scored.predictions, settings.seed)

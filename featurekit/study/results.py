@@ -56,7 +56,10 @@ class Results:
         """Of a network on phases: one row for each set of phases, with each metric and the bounds of its interval."""
         import pandas
 
-        rows = [{"phases": " + ".join(row["phases"]), "lesions": row["lesions"], **row["metrics"]} for row in self.summary.get("phase_sets", [])]
+        rows = [
+            {"phases": " + ".join(row["phases"]), "lesions": row["lesions"], **row["metrics"]}
+            for row in self.summary.get("phase_sets", [])
+        ]
         return pandas.json_normalize(rows, sep="_").rename(columns=lambda name: name.removesuffix("_estimate"))
 
     def __repr__(self) -> str:

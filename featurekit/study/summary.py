@@ -28,6 +28,7 @@ Section = dict[str, Any]
 _LIBRARIES = ("numpy", "scikit-learn", "torch", "torchvision", "timm", "pydicom")
 _LOCAL = ("out", "workers", "weights", "device", "export", "scheduler", "table")  # of a machine, not of a study
 _MAPPED = 600  # lesions
+_SYNTHETIC = "This cohort is synthetic. Its scores show how the tool works, and say nothing about patients."
 _SHORTCUTS = {
     inputs.SITE: "The site alone predicts the label (AUC {auc}), so a model can score by recognising the scanner. "
     "Trust the AUC within sites, and the sites left out, over the headline.",
@@ -67,7 +68,8 @@ def opening(command: str, subjects: Subjects, settings: Settings) -> Section:
             "phases": [phase for phase in cohort.phases if phase],
             "masked": cohort.masked,
         },
-        "notes": [str(problem) for problem in cohort.problems if problem.warning],
+        "notes": [_SYNTHETIC] * all(lesion.others.get("synthetic") == "yes" for lesion in cohort.lesions)
+        + [str(problem) for problem in cohort.problems if problem.warning],
     }
 
 
@@ -87,7 +89,11 @@ def described(predictions: Predictions, seed: int) -> Section:
     if samples.complete:
         found["curves"] = [curves(predictions, which) for which in scored_classes(samples.classes)]
         found["by_fold"] = point_scores(predictions)["folds"]
-        if found["patients"] < len(samples) and len((merged := predictions.by_patient()).samples) and merged.samples.complete:
+        if (
+            found["patients"] < len(samples)
+            and len((merged := predictions.by_patient()).samples)
+            and merged.samples.complete
+        ):
             found["by_patient"] = {"patients": len(merged.samples), "metrics": score(merged, seed).overall}
     return found
 

@@ -23,7 +23,9 @@ def table_study(command: str, source: object, settings: Settings) -> Hybrid:
     table = read_table(source, settings)
     cohort, task = labelled(table.cohort, settings)
     values = table.rows_of(cohort.sound())
-    refuse_tuned(cohort, np.array([x.others.get(key(TUNED_COLUMN)) == "yes" for x in cohort.lesions]), "The table's backbone")
+    refuse_tuned(
+        cohort, np.array([x.others.get(key(TUNED_COLUMN)) == "yes" for x in cohort.lesions]), "The table's backbone"
+    )
     marks = row_marks(values)
     if twins := _twins(cohort, marks):
         message = (

@@ -63,7 +63,9 @@ def train_hlstm(manifest: Any = MANIFEST, **options: Any) -> Results:
             kept = candidate == headline and split is final
             result = networks.train_on(*arguments, output.work, announce=len(runs) * first, final=kept)
             trained[candidate, split.name] = result
-            tried[candidate, split.name] = {row: dict(zip(sets, p)) for (row, sets), p in zip(tests, result.probabilities)}
+            tried[candidate, split.name] = {
+                row: dict(zip(sets, p)) for (row, sets), p in zip(tests, result.probabilities)
+            }
 
         def gathered(candidate: Candidate, among: Sequence[Split]) -> Tried:
             found = {row: own for split in among for row, own in tried[candidate, split.name].items()}
@@ -72,7 +74,10 @@ def train_hlstm(manifest: Any = MANIFEST, **options: Any) -> Results:
         model = _model(headline, feed, trained[headline, final.name], subjects, final, marks, settings, output)
         found = _conclude(output, subjects, {c: gathered(c, splits) for c in feeds}, feed, settings)
         found["learning"] = [trained[headline, split.name].history for split in splits]
-        found |= {"images": model.images, "backbones": {c.extractor: replace(f.recipe, tuned_on=()) for c, f in feeds.items() if f.recipe}}
+        found |= {
+            "images": model.images,
+            "backbones": {c.extractor: replace(f.recipe, tuned_on=()) for c, f in feeds.items() if f.recipe},
+        }
         if settings.folds and (test := gathered(headline, [final]).scored()):
             write_predictions(output.staged / "test-predictions.csv", subjects, {headline: test})
             found["test"] = _described(test, settings)
@@ -98,7 +103,9 @@ def _validation(subjects: Subjects, split: Split, seed: int) -> np.ndarray:
 def _divide(subjects: Subjects, rows: np.ndarray, first: int, second: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     parts = deal(subjects.samples[rows], [first, second], np.random.default_rng([seed, first]))
     if parts is None:
-        raise InputError("There are too few patients to have every class in training, validation and test. Merge classes.")
+        raise InputError(
+            "There are too few patients to have every class in training, validation and test. Merge classes."
+        )
     return rows[parts == 0], rows[parts == 1]
 
 
@@ -127,7 +134,9 @@ def _model(
     )
     model.save(output.staged / "model")
     if feed.recipe and settings.keep_weights:
-        keep_weights(Extracted(feed.recipe.request(settings.weights), feed.recipe, feed.shelf), settings, output.staged / "model")
+        keep_weights(
+            Extracted(feed.recipe.request(settings.weights), feed.recipe, feed.shelf), settings, output.staged / "model"
+        )
     return model
 
 
@@ -138,7 +147,9 @@ def _described(scored: Scored, settings: Settings) -> Section:
     return summary.described(own, settings.seed) | {"permutation_p": p}
 
 
-def _conclude(output: Output, subjects: Subjects, tried: Mapping[Candidate, Tried], feed: Feed, settings: Settings) -> Section:
+def _conclude(
+    output: Output, subjects: Subjects, tried: Mapping[Candidate, Tried], feed: Feed, settings: Settings
+) -> Section:
     (headline, own), seed, samples = next(iter(tried.items())), settings.seed, subjects.samples
     scored = {candidate: whole for candidate, one in tried.items() if (whole := one.scored())}
     simple = {source.name: source for source in inputs.baselines(subjects.cohort, feed.seen, sequences=True)}
@@ -146,13 +157,17 @@ def _conclude(output: Output, subjects: Subjects, tried: Mapping[Candidate, Trie
     done = run_jobs(Work(simple, samples, settings.keep, seed), jobs, output.work, settings) if jobs else []
     baselines = {c: plan.gather(done, c, own.splits, samples) for c in (Candidate(name, DEFAULT) for name in simple)}
     by_set = own.by_set()
-    blocks = [(c, one, "all") for c, one in (scored | baselines).items()] + [(headline, one, "+".join(s)) for s, one in by_set.items()]
+    blocks = [(c, one, "all") for c, one in (scored | baselines).items()] + [
+        (headline, one, "+".join(s)) for s, one in by_set.items()
+    ]
     rows = ([*row, phases] for c, one, phases in blocks for row in prediction_rows(subjects, c, one))
     write_csv(output.staged / "predictions.csv", [*prediction_header(subjects), "phases"], rows)
 
     found = summary.opening(_COMMAND, subjects, settings) | summary.sites(subjects, scored[headline], {}, seed)
     found["headline"] = headline._asdict() | _described(scored[headline], settings)
-    found |= summary.comparisons(scored[headline].predictions, {c.extractor: s.predictions for c, s in baselines.items()}, seed)
+    found |= summary.comparisons(
+        scored[headline].predictions, {c.extractor: s.predictions for c, s in baselines.items()}, seed
+    )
     found["grid"] = summary.ranked(scored)
     found["phase_sets"] = [
         {"phases": names, "lesions": len(one.rows), "metrics": score(one.predictions, seed).overall}
@@ -160,7 +175,9 @@ def _conclude(output: Output, subjects: Subjects, tried: Mapping[Candidate, Trie
         if one.predictions.samples.complete
     ]
     found["reliance"] = own.reliance()
-    found["examples"] = examples.write_examples(output.staged, subjects, scored[headline], examples.thumbnails(subjects, feed.seen))
+    found["examples"] = examples.write_examples(
+        output.staged, subjects, scored[headline], examples.thumbnails(subjects, feed.seen)
+    )
     files = [[feed.shelf.keys[scan] for scan in lesion.scans] for lesion in subjects.cohort.lesions]
     found["split"] = digest(files, samples.y, scored[headline].rows, scored[headline].predictions.folds)
     found["runs"] = _runs(output, found, settings)

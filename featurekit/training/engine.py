@@ -60,7 +60,9 @@ class Engine:
 
         for own in self.each(gradients, list(jobs)):
             for parameter, gradient in zip(parameters, own):
-                parameter.grad = (torch.zeros_like(parameter) if parameter.grad is None else parameter.grad).add_(gradient)
+                parameter.grad = (torch.zeros_like(parameter) if parameter.grad is None else parameter.grad).add_(
+                    gradient
+                )
 
     def vectors(self, lesion: Phases) -> torch.Tensor:
         return torch.cat([self.encode(chunk) for chunk in self._chunks(self.network.items(lesion))])

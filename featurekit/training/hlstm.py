@@ -37,7 +37,14 @@ class Hierarchy(LesionNetwork):
     """One summary for each phase's slices, and one of the phases that are present."""
 
     def __init__(
-        self, backbone: nn.Module, features: int, phases: int, classes: int, *, hidden: int = HIDDEN, embedding: int = PHASE_EMBEDDING
+        self,
+        backbone: nn.Module,
+        features: int,
+        phases: int,
+        classes: int,
+        *,
+        hidden: int = HIDDEN,
+        embedding: int = PHASE_EMBEDDING,
     ) -> None:
         super().__init__()
         self.backbone = backbone
@@ -53,7 +60,9 @@ class Hierarchy(LesionNetwork):
     def classify(self, vectors: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
         lengths, phases = counts.tolist(), len(self.over_slices)
         if counts.shape[1:] != (phases,) or not all(map(any, lengths)) or counts.sum() != len(vectors):
-            raise ValueError(f"{len(vectors)} slices of up to {phases} phases, at least one a lesion, cannot be {lengths}.")
+            raise ValueError(
+                f"{len(vectors)} slices of up to {phases} phases, at least one a lesion, cannot be {lengths}."
+            )
         sequences = vectors.split(counts.flatten().tolist())
         lesions: list[list[torch.Tensor]] = [[] for _ in lengths]
         for phase, summarise in enumerate(self.over_slices):

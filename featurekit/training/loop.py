@@ -62,7 +62,12 @@ def train(engine: Engine, course: Course, settings: Settings, checkpoint: Path, 
     """Train the engine's network, and leave it at its best epoch. `announce` is how many such runs lie ahead."""
     network, optimiser = engine.network, _optimiser(engine, settings.learning_rate)
     history, best = _resume(checkpoint, engine, optimiser) or _begin(engine, course, settings.seed)
-    steps, saved, started, taken = math.ceil(len(course.rows) / settings.batch_size), time.monotonic(), time.monotonic(), 0
+    steps, saved, started, taken = (
+        math.ceil(len(course.rows) / settings.batch_size),
+        time.monotonic(),
+        time.monotonic(),
+        0,
+    )
     while not history.finished:
         epoch = len(history.epochs)
         batches = np.array_split(np.random.default_rng([settings.seed, epoch]).permutation(course.rows), steps)
@@ -71,7 +76,9 @@ def train(engine: Engine, course: Course, settings: Settings, checkpoint: Path, 
             optimiser.zero_grad()
             loss = engine.accumulate([course.vary(course.lesion(row), random) for row in rows], course.y[rows].tolist())
             if not math.isfinite(loss):
-                raise InputError(f"Training broke down in epoch {epoch + 1}: the loss is {loss}. Lower --learning-rate.")
+                raise InputError(
+                    f"Training broke down in epoch {epoch + 1}: the loss is {loss}. Lower --learning-rate."
+                )
             torch.nn.utils.clip_grad_norm_(network.parameters(), _LONGEST_GRADIENT)
             optimiser.step()
             history.step, history.loss, taken = history.step + 1, history.loss + loss / steps, taken + 1
@@ -106,7 +113,9 @@ def _optimiser(engine: Engine, rate: float) -> torch.optim.Adam:
 
 def _begin(engine: Engine, course: Course, seed: int) -> tuple[History, Arrays]:
     if isinstance(encoder := engine.network.backbone, SliceEncoder):
-        rows = np.random.default_rng(seed).permutation(course.rows)[: None if encoder.network is None else _STANDARDISED_BY]
+        rows = np.random.default_rng(seed).permutation(course.rows)[
+            : None if encoder.network is None else _STANDARDISED_BY
+        ]
 
         def few(row: int) -> torch.Tensor:
             slices = engine.network.items(course.lesion(row))
@@ -140,7 +149,9 @@ def _resume(path: Path, engine: Engine, optimiser: torch.optim.Adam) -> tuple[Hi
         parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         for at, own in ((int(part), own) for part, own in parts.items() if part.isdigit()):
             # Fused Adam walks memory, so its moments must be laid out as their parameter is.
-            moments = {n: torch.empty_like(parameters[at]).copy_(torch.tensor(a)) for n, a in own.items() if n != "step"}
+            moments = {
+                n: torch.empty_like(parameters[at]).copy_(torch.tensor(a)) for n, a in own.items() if n != "step"
+            }
             optimiser.state[parameters[at]] = moments | {"step": torch.tensor(own["step"])}
         optimiser.load_state_dict(optimiser.state_dict())  # which puts each step count on the right device
     return history, parts["best"]
@@ -156,4 +167,10 @@ def _foretell(epoch: float, epochs: int, runs: int) -> None:
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 100
+        else f"{seconds / 60:.0f} min"
+        if seconds < 6000
+        else f"{seconds / 3600:.1f} h"
+    )

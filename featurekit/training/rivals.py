@@ -52,7 +52,10 @@ class ResNet3D(LesionNetwork):
         super().__init__()
         self.depth, self.backbone = depth, r3d_18()
         self.backbone.stem = nn.Sequential(
-            nn.Conv3d(phases, 64, (3, 7, 7), 2, (1, 3, 3), bias=False), nn.BatchNorm3d(64), nn.ReLU(), nn.MaxPool3d(3, 2, 1)
+            nn.Conv3d(phases, 64, (3, 7, 7), 2, (1, 3, 3), bias=False),
+            nn.BatchNorm3d(64),
+            nn.ReLU(),
+            nn.MaxPool3d(3, 2, 1),
         )
         self.output, self.backbone.fc = nn.Linear(self.backbone.fc.in_features, classes), nn.Identity()
         for name, module in list(self.backbone.named_modules()):

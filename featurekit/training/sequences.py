@@ -42,7 +42,9 @@ class Blueprint:
     def build(self, network: Network | None) -> LesionNetwork:
         if self.architecture not in _HIERARCHIES:
             return ResNet3D(self.phases, self.classes, self.features)
-        return _HIERARCHIES[self.architecture](SliceEncoder(network, self.features), self.features, self.phases, self.classes)
+        return _HIERARCHIES[self.architecture](
+            SliceEncoder(network, self.features), self.features, self.phases, self.classes
+        )
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,9 @@ def fit_and_apply(
     return Trained(history, state_of(engine.network) if final else {}, probabilities, typical)
 
 
-def apply_saved(stored: dict[str, Any], state: Arrays, cohort: Cohort, shelf: Shelf, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+def apply_saved(
+    stored: dict[str, Any], state: Arrays, cohort: Cohort, shelf: Shelf, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
     """Each lesion's probabilities, and its mean vector."""
     blueprint = Blueprint(**stored)
     network = Network(blueprint.backbone) if blueprint.backbone else None
@@ -130,6 +134,8 @@ def apply_saved(stored: dict[str, Any], state: Arrays, cohort: Cohort, shelf: Sh
         return _apply(engine, loader(cohort, shelf), np.arange(len(cohort.lesions)), [range(blueprint.phases)])
 
 
-def _apply(engine: Engine, lesion: Callable[[int], Phases], rows: np.ndarray, every: Sequence[range]) -> tuple[np.ndarray, np.ndarray]:
+def _apply(
+    engine: Engine, lesion: Callable[[int], Phases], rows: np.ndarray, every: Sequence[range]
+) -> tuple[np.ndarray, np.ndarray]:
     probabilities, vectors = zip(*engine.each(lambda row: engine.probabilities(lesion(row), every), rows.tolist()))
     return torch.cat(probabilities).numpy(), torch.stack(vectors).numpy()

@@ -55,7 +55,9 @@ def tune_and_embed(
     network = load_network(request)
     network.tuned_on = tuple(sorted({*network.tuned_on, *marks}))
     features = vector_length(network, request.size)
-    with engine_for(lambda: _LinearProbe(network, features, samples.classes), precision_for(settings), settings) as engine:
+    with engine_for(
+        lambda: _LinearProbe(network, features, samples.classes), precision_for(settings), settings
+    ) as engine:
         train(engine, Course(rows, samples.y, loader(cohort, crops), _mirrored), settings, checkpoint, announce)
         file = weights.pack(network.body.state_dict(), network.tuned_on)
         embedder = Embedder(request, settings.device, network.cpu())

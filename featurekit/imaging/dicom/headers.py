@@ -116,7 +116,9 @@ def frames_of(dataset: pydicom.Dataset, path: Path) -> tuple[Frame, ...]:
     """The slices of a classic or an enhanced multi-frame file."""
     count = int(_text(dataset, "NumberOfFrames") or 1)
     check_shape((count, dataset.Rows, dataset.Columns), path)
-    enhanced = _TAGS["SharedFunctionalGroupsSequence"] in dataset or _TAGS["PerFrameFunctionalGroupsSequence"] in dataset
+    enhanced = (
+        _TAGS["SharedFunctionalGroupsSequence"] in dataset or _TAGS["PerFrameFunctionalGroupsSequence"] in dataset
+    )
     passes = [_text(dataset, key) for key in ("AcquisitionNumber", "EchoNumbers", "TemporalPositionIdentifier")]
 
     def frame(index: int) -> Frame:

@@ -63,7 +63,9 @@ def choose(found: list[Series], wanted: str, path: Path) -> Series:
     if len(found) == 1:
         return found[0]
     repeated = all(series.part for series in found) and len({series.header.series_uid for series in found}) == 1
-    cause = "stacks in one series (repeated acquisitions at the same positions, or orientations)" if repeated else "series"
+    cause = (
+        "stacks in one series (repeated acquisitions at the same positions, or orientations)" if repeated else "series"
+    )
     raise InputError(f"{path} holds {len(found)} {cause}. Set `series` (--series) to one of: {listed(found)}.")
 
 

@@ -20,9 +20,14 @@ def items(dataset: pydicom.Dataset, *sequences: str) -> Iterator[pydicom.Dataset
 def with_references(structures: Sequence[Structure], dataset: pydicom.Dataset) -> MaskFile:
     frames = list(items(dataset, "ReferencedFrameOfReferenceSequence"))
     series = list(items(dataset, "ReferencedSeriesSequence"))
-    series += [item for frame in frames for item in items(frame, "RTReferencedStudySequence", "RTReferencedSeriesSequence")]
+    series += [
+        item for frame in frames for item in items(frame, "RTReferencedStudySequence", "RTReferencedSeriesSequence")
+    ]
     images = [
-        item for one in series for key in ("ReferencedInstanceSequence", "ContourImageSequence") for item in items(one, key)
+        item
+        for one in series
+        for key in ("ReferencedInstanceSequence", "ContourImageSequence")
+        for item in items(one, key)
     ]
 
     def uids(sources: Sequence[pydicom.Dataset], keyword: str) -> frozenset[str]:

@@ -1,0 +1,79 @@
+"""A bladder CT cohort with the paper's stages, and outlines of each patient's lesion and normal wall.
+
+With their stage, lesions tend to be larger, less even, and to reach further through the wall; each of these overlaps.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from featurekit.progress import track
+from featurekit.storage import write_csv
+from featurekit.synthetic.dicom import write_outlines, write_series
+from featurekit.synthetic.tissue import grid, mottle, paint
+
+#: Stage -> its share of 100 patients, and how far it has grown on average.
+_STAGES = {
+    "ypT0": (35, -1.0),
+    "pTa": (8, 0.0),
+    "CIS": (5, 0.0),
+    "pT1": (11, 0.3),
+    "pT2a": (16, 1.2),
+    "pT3": (17, 1.7),
+    "pT4a": (8, 2.0),
+}
+_SHAPE, _SPACING = (7, 128, 128), (2.0, 1.0, 1.0)
+_TURN = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+
+
+def write_export(folder: Path, patients: int = 100, seed: int = 0) -> Path:
+    """Write `folder/export`, and give the sheet of diagnoses beside it."""
+    every = [stage for stage, (count, _) in _STAGES.items() for _ in range(count)]
+    stages = np.random.default_rng(seed).permutation([every[at * len(every) // patients] for at in range(patients)])
+    rows = []
+    for number, stage in enumerate(track(stages, "Writing", patients), 1):
+        patient, random = f"SYN{seed}-{number:03}", np.random.default_rng([seed, number])
+        volume, contours = _phantom(_STAGES[stage][1], random)
+        write_series(folder / "export" / patient / "CT", patient, volume, _SPACING, "Pelvis, synthetic")
+        write_outlines(folder / "export" / patient / "RS.dcm", patient, contours)
+        rows.append([patient, str(stage), round(random.normal(66 + 2 * _STAGES[stage][1], 9)), "yes"])
+    write_csv(sheet := folder / "diagnoses.csv", ["patient_id", "stage", "age", "synthetic"], rows)
+    return sheet
+
+
+def _phantom(growth: float, random: np.random.Generator) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
+    z, y, x = grid(_SHAPE, _SPACING)
+    size, unevenness, invasion = growth + random.normal(0, [1.5, 0.7, 0.7])
+    radius, wall, angle = random.uniform(28, 38), random.uniform(3, 5), random.uniform(0, 2 * np.pi)
+    inside = radius - np.sqrt(z**2 + y**2 + x**2)
+    volume = paint(np.full(_SHAPE, -85.0) + 8 * mottle(_SHAPE, 4, random), inside + wall, random.normal(50, 6))
+    volume = paint(volume, inside, random.normal(10, 4))
+    reach = float(np.clip(8.5 + 1.2 * size, 5, 14))
+    centre = (radius - 0.55 * reach + 1.6 * invasion) * np.array([np.sin(angle), np.cos(angle)])
+    lobes, turn = random.uniform(0.04, 0.16), random.uniform(0, 2 * np.pi)
+
+    def rim(direction: np.ndarray) -> np.ndarray:
+        return reach * (1 + lobes * np.sin(3 * direction + turn))
+
+    dy, dx = y - centre[0], x - centre[1]
+    texture = np.clip(9 + 5 * unevenness, 2, None) * mottle(_SHAPE, 2.5, random)
+    enhanced = random.normal(62 if growth < 0 else 82, 11) + texture
+    volume = paint(volume, rim(np.arctan2(dy, dx)) - np.sqrt((1.5 * z) ** 2 + dy**2 + dx**2), enhanced)
+    middle = (np.array(_SHAPE) - 1) / 2 * _SPACING
+
+    def contour(level: float, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.column_stack([columns, rows, np.full(len(rows), level)]) + middle[::-1]
+
+    lesion, normal = [], []
+    arc = angle + np.pi + np.linspace(-1, 1, 10) * random.uniform(0.2, 0.4)
+    for level in z.ravel():
+        if (squares := rim(_TURN) ** 2 - (1.5 * level) ** 2).min() > 4:
+            lesion.append(
+                contour(
+                    level, centre[0] + np.sqrt(squares) * np.sin(_TURN), centre[1] + np.sqrt(squares) * np.cos(_TURN)
+                )
+            )
+        if abs(level) <= 4:
+            band, around = np.repeat([radius, radius + wall], len(arc)), np.r_[arc, arc[::-1]]
+            normal.append(contour(level, band * np.sin(around), band * np.cos(around)))
+    return volume + random.uniform(7, 13) * mottle(_SHAPE, 0.8, random), {"lesion": lesion, "wall": normal}

@@ -1,9 +1,12 @@
 """Running independent jobs on threads, processes or a Dask cluster. Each job uses one core, so pools never nest."""
 
+import gc
+import itertools
 import os
+import signal
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +19,8 @@ Result = TypeVar("Result")
 _AHEAD = 4  # jobs in flight for each worker, which bounds the memory of waiting results
 _IDLE_SECONDS = 10  # after which a process ends, also one whose parent was killed
 _CONNECT_SECONDS = 15
+#: New objects between garbage collections. Our libraries make a million lasting ones, which each collection walks.
+RARELY = 200_000
 
 
 def cores(workers: int = 0) -> int:
@@ -27,35 +32,67 @@ def cores(workers: int = 0) -> int:
     return workers or (min(given, int(limit)) if limit.isdigit() and int(limit) else given)
 
 
-def on_threads(job: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+def on_threads(job: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
     """Results in the order of `items`. For jobs that spend their time outside the interpreter."""
-    with ThreadPoolExecutor(workers) as pool:
-        yield from _in_order(partial(pool.submit, job), items, workers)
+    with ThreadPoolExecutor(workers) as pool, _in_order(partial(pool.submit, job), items, _AHEAD * workers) as results:
+        yield from results
 
 
-def on_processes(job: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """The same for jobs in pure Python, such as parsing DICOM headers. Callers need no `__main__` guard."""
+@contextmanager
+def on_processes(
+    job: Callable[[Item], Result], items: Sequence[Item], workers: int, *, batch: int = 1, ahead: int = 0
+) -> Iterator[Iterator[Result]]:
+    """The same for jobs in pure Python, such as parsing DICOM headers. Callers need no `__main__` guard.
+
+    Work begins on entry, and runs up to `ahead` items before the caller, to whom it yields the cores.
+    """
     if workers == 1:
-        yield from map(job, items)
+        yield map(job, items)
         return
+    batches = (items[start : start + batch] for start in range(0, len(items), batch))
+    ahead = max(ahead // batch, _AHEAD * workers)
+    with processes(workers) as pool, _in_order(partial(pool.submit, _each, job), batches, ahead) as results:
+        yield itertools.chain.from_iterable(results)
+
+
+@contextmanager
+def processes(workers: int) -> Iterator[Executor]:
+    """A pool whose processes start with the first job."""
     from joblib.externals.loky import ProcessPoolExecutor
 
     quiet = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
-    pool: Executor = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=quiet)
-    with pool, warnings.catch_warnings():
+    pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=quiet, initializer=_step_back)
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")  # an idle one, which is replaced
-        yield from _in_order(partial(pool.submit, job), items, workers)
+        try:
+            yield pool
+        except BaseException:
+            pool.shutdown(kill_workers=True)
+            raise
+        pool.shutdown()
+
+
+def _each(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [job(item) for item in items]
+
+
+def _step_back() -> None:
+    gc.set_threshold(RARELY)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    if hasattr(os, "nice"):
+        os.nice(10)
 
 
 def on_cluster(
     job: Callable[[Any, Item], Result], shared: Any, items: Iterable[Item], scheduler: str
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`job(shared, item)` on Dask workers. `shared` is sent once, and a lost worker's jobs are run again."""
     with _client(scheduler) as client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # scattered data would die with its worker
         sent = client.submit(_Opaque(shared).open, pure=False)
         slots = max(sum(client.nthreads().values()), 64)  # workers may still be waiting in a queue
-        yield from _in_order(lambda item: client.submit(_Opaque(item).run, job, sent, pure=False), items, slots)
+        with _in_order(lambda item: client.submit(_Opaque(item).run, job, sent, pure=False), items, _AHEAD * slots) as results:
+            yield from results
 
 
 class _Opaque:
@@ -85,15 +122,19 @@ def _client(scheduler: str) -> Iterator[Any]:
         yield client
 
 
-def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], workers: int) -> Iterator[Any]:
-    waiting: deque[Any] = deque()
-    try:
-        for item in items:
-            waiting.append(submit(item))
-            if len(waiting) >= _AHEAD * workers:
-                yield waiting.popleft().result()
+@contextmanager
+def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Iterator[Any]]:
+    futures = map(submit, items)
+    waiting = deque(itertools.islice(futures, ahead))
+
+    def results() -> Iterator[Any]:
         while waiting:
-            yield waiting.popleft().result()
+            result = waiting.popleft().result()
+            waiting.extend(itertools.islice(futures, 1))
+            yield result
+
+    try:
+        yield results()
     finally:
         for future in waiting:
             future.cancel()

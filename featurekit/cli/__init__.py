@@ -13,6 +13,7 @@ import click
 import featurekit
 from featurekit.cli.options import with_settings
 from featurekit.errors import InputError
+from featurekit.parallel import RARELY
 from featurekit.progress import show_progress
 from featurekit.settings import MANIFEST
 
@@ -53,8 +54,7 @@ def commands() -> None:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # The libraries that a command imports make a million lasting objects, which the collector would walk many times.
-    gc.set_threshold(200_000)
+    gc.set_threshold(RARELY)
     try:
         commands(prog_name="featurekit")
     finally:

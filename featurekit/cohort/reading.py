@@ -1,9 +1,10 @@
 """From a manifest's row to its crops, with a failure kept as that row's problem."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -16,10 +17,10 @@ from featurekit.imaging.files import decoding
 from featurekit.imaging.images import open_image
 from featurekit.imaging.masks import read_mask
 
-Result = TypeVar("Result")
 OUTLINE = (255, 214, 10)
 _THUMBNAIL, _MOST_VIEWS = 112, 3
-_WORTH_PROCESSES = 6  # DICOM folders; fewer are read before a process has started
+_WORTH_PROCESSES, _FOLDER_EFFORT = 60, 10  # files; fewer are read before a process has started
+_READ_AHEAD_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,20 @@ def read_scan(scan: Scan, settings: CropSettings, sizes: Sequence[int]) -> Readi
     return Reading(Seen(facts, *_thumbnail(crops[max(sizes)])), crops)
 
 
-def for_each(job: Callable[[Scan], Result], scans: Sequence[Scan], workers: int) -> Iterator[Result]:
-    """Run a job that reads scans. Headers of DICOM folders are parsed in Python, which threads cannot share."""
-    heavy = sum(scan.image.is_dir() for scan in scans) >= _WORTH_PROCESSES
-    return (parallel.on_processes if heavy else parallel.on_threads)(job, scans, workers)
+def read_scans(
+    scans: Sequence[Scan], settings: CropSettings, sizes: Sequence[int], workers: int
+) -> AbstractContextManager[Iterator[Reading | Problem]]:
+    """Readings in order. Parsing is pure Python, so many scans are read in other processes, beginning on entry."""
+    effort = sum(_FOLDER_EFFORT if scan.image.is_dir() else 1 for scan in scans[:_WORTH_PROCESSES])
+    each = 4 * _MOST_VIEWS * sum(size**2 for size in sizes) // (_MOST_VIEWS if settings.slices == "largest" else 1)
+    ahead = 0 if settings.slices == "all" else _READ_AHEAD_BYTES // each
+    return parallel.on_processes(
+        partial(read_scan, settings=settings, sizes=sizes),
+        scans,
+        workers if effort >= _WORTH_PROCESSES else 1,
+        batch=min(max(len(scans) // (8 * workers), 1), 16 if ahead else 2),
+        ahead=ahead,
+    )
 
 
 def by_folder(scans: Iterable[Scan]) -> list[Scan]:

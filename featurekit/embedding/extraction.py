@@ -1,16 +1,16 @@
 """Filling the cache. Each scan is read once for all backbones, and torch is imported only if one must run."""
 
+import functools
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from featurekit import parallel
 from featurekit.cohort.lesions import Scan
-from featurekit.cohort.reading import Reading, Seen, by_folder, for_each, read_scan
+from featurekit.cohort.reading import Reading, Seen, by_folder, read_scan, read_scans
 from featurekit.embedding.cache import Cache, Shelf
 from featurekit.embedding.recipe import Recipe, Request
 from featurekit.errors import InputError, Problem, counted
@@ -58,33 +58,51 @@ def embed(
     """
     cache, workers = Cache(settings.out), parallel.cores(settings.workers)
     keys, failures = cache.keys(scans, workers)
-    backbones, seen, lacking = [], {}, {}
-    for request in requests:
-        known = cache.recipe(request)
-        found = cached(cache.shelf(request.name, known, keys)) if known else {}
-        recipe, embedder = known, None
-        if recipe is None or len(found) < len(keys):
-            # A cache keeps the precision that it began with, also on a machine that would choose another.
-            embedder = load_embedder(replace(request, precision=known.precision) if known else request, settings.device)
-            recipe = embedder.recipe
-            cache.remember(request, recipe)
-            found = found if recipe == known else cached(cache.shelf(request.name, recipe, keys))
-            lacking[len(backbones)] = (embedder, keys.keys() - found.keys())
-        if expected:
-            expected.require_weights(recipe.weights_sha256, request.weights)
-        backbones.append(Extracted(request, recipe, cache.shelf(request.name, recipe, keys), embedder))
-        seen |= found
-    todo = by_folder({scan for _, own in lacking.values() for scan in own})
-    if todo:
-        from featurekit.embedding.devices import computing
+    known = [cache.recipe(request) for request in requests]
+    found = [cached(cache.shelf(one.name, recipe, keys)) if recipe else {} for one, recipe in zip(requests, known)]
+    sizes = [recipe.size if recipe else one.size for one, recipe in zip(requests, known)]
+    with ExitStack() as stack:
 
-        log.info("Embedding %s; %s in the cache.", counted(len(todo), "image"), f"{len(keys) - len(todo):,}")
-        jobs = [(scan, [at for at, (_, own) in lacking.items() if scan in own]) for scan in todo]
-        embedders = {at: embedder for at, (embedder, _) in lacking.items()}
-        with computing(1), closing(_run(jobs, embedders, backbones, settings, workers)) as results:  # type: ignore[type-var]
-            for (scan, wanted), made in zip(jobs, track(results, "Embedding", len(jobs))):
-                _store(scan, made, [backbones[at].shelf for at in wanted], seen, failures)
+        @functools.cache
+        def start_reading(todo: tuple[Scan, ...], sizes: tuple[int, ...]) -> Iterator[Reading | Problem]:
+            return stack.enter_context(read_scans(todo, requests[0].crop, sorted(set(sizes)), workers))
+
+        if all(sizes) and not settings.scheduler:
+            start_reading(_lacking(keys, found), tuple(sizes))  # while torch and the networks load
+        backbones = []
+        for at, (request, recipe) in enumerate(zip(requests, known)):
+            embedder = None
+            if recipe is None or len(found[at]) < len(keys):
+                # A cache keeps the precision that it began with, also on a machine that would choose another.
+                embedder = load_embedder(replace(request, precision=(recipe or request).precision), settings.device)
+                if embedder.recipe != recipe:
+                    cache.remember(request, recipe := embedder.recipe)
+                    found[at] = cached(cache.shelf(request.name, recipe, keys))
+            assert recipe is not None
+            if expected:
+                expected.require_weights(recipe.weights_sha256, request.weights)
+            backbones.append(Extracted(request, recipe, cache.shelf(request.name, recipe, keys), embedder))
+        seen = {scan: one for own in found for scan, one in own.items()}
+        if todo := _lacking(keys, found):
+            from featurekit.embedding.devices import computing
+
+            log.info("Embedding %s; %s in the cache.", counted(len(todo), "image"), f"{len(keys) - len(todo):,}")
+            wanted = [[one for one, own in zip(backbones, found) if scan not in own] for scan in todo]
+            stack.enter_context(computing(1))
+            if settings.scheduler:
+                results = _on_cluster(todo, wanted, backbones, settings)
+            else:
+                readings = start_reading(todo, tuple(one.recipe.size for one in backbones))
+                jobs = zip(readings, ([one.embedder for one in own if one.embedder] for own in wanted))
+                results = parallel.on_threads(lambda job: _embed(*job), jobs, workers)
+            stack.callback(results.close)
+            for scan, own, made in zip(todo, wanted, track(results, "Embedding", len(todo))):
+                _store(scan, made, [one.shelf for one in own], seen, failures)
     return Extraction(backbones, seen, failures, len(todo))
+
+
+def _lacking(scans: Iterable[Scan], found: Sequence[Mapping[Scan, Seen]]) -> tuple[Scan, ...]:
+    return tuple(by_folder(scan for scan in scans if not all(scan in own for own in found)))
 
 
 def store_crops(
@@ -96,10 +114,10 @@ def store_crops(
     shelf = cache.crop_shelf(crop, size, keys)
     seen = cached(shelf)
     todo = by_folder(keys.keys() - seen.keys())
-    readings = for_each(partial(read_scan, settings=crop, sizes=[size]), todo, workers)
-    for scan, reading in zip(todo, track(readings, "Reading", len(todo))):
-        made = reading if isinstance(reading, Problem) else (reading.seen, [reading.crops[size].arrays()])
-        _store(scan, made, [shelf], seen, failures)
+    with read_scans(todo, crop, [size], workers) as readings:
+        for scan, reading in zip(todo, track(readings, "Reading", len(todo))):
+            made = reading if isinstance(reading, Problem) else (reading.seen, [reading.crops[size].arrays()])
+            _store(scan, made, [shelf], seen, failures)
     return shelf, seen, failures
 
 
@@ -136,23 +154,13 @@ def _store(scan: Scan, made: Made, shelves: Iterable[Shelf], seen: dict[Scan, Se
         shelf.put(scan, arrays, made[0])
 
 
-def _run(
-    jobs: list[tuple[Scan, list[int]]],
-    embedders: Mapping[int, "Embedder"],
-    backbones: Sequence[Extracted],
-    settings: Settings,
-    workers: int,
-) -> Iterator[Made]:
-    if settings.scheduler:
-        shared = ([(one.recipe, one.request.weights) for one in backbones], settings.device)
-        remote = [(scan.anchored(), wanted) for scan, wanted in jobs]
-        return parallel.on_cluster(_on_worker, shared, remote, settings.scheduler)
-    sizes = sorted({backbone.recipe.size for backbone in backbones})
-    readings = for_each(
-        partial(read_scan, settings=backbones[0].recipe.crop, sizes=sizes), [s for s, _ in jobs], workers
-    )
-    pairs = zip(readings, ([embedders[at] for at in wanted] for _, wanted in jobs))
-    return parallel.on_threads(lambda pair: _embed(*pair), pairs, workers)
+def _on_cluster(
+    scans: Sequence[Scan], wanted: Sequence[Sequence[Extracted]], backbones: Sequence[Extracted], settings: Settings
+) -> Generator[Made, None, None]:
+    names = [one.name for one in backbones]
+    jobs = [(scan.anchored(), [names.index(one.name) for one in own]) for scan, own in zip(scans, wanted)]
+    shared = ([(one.recipe, one.request.weights) for one in backbones], settings.device)
+    return parallel.on_cluster(_on_worker, shared, jobs, settings.scheduler)
 
 
 def _embed(reading: Reading | Problem, embedders: Sequence["Embedder"]) -> Made:
@@ -187,4 +195,4 @@ def _on_worker(shared: tuple[list[tuple[Recipe, str]], str], job: tuple[Scan, li
     return _embed(read_scan(scan, backbones[0][0].crop, sizes), embedders)
 
 
-_workers_embedder = lru_cache(maxsize=8)(embedder_of)
+_workers_embedder = functools.lru_cache(maxsize=8)(embedder_of)

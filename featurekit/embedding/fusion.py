@@ -77,9 +77,13 @@ def _fold(traced: fx.GraphModule, node: fx.Node) -> None:
     source: Any = node.args[0] if node.args else None
     if not (isinstance(norm, nn.BatchNorm2d) and type(_module(traced, source)) is nn.Conv2d and len(source.users) == 1):
         return
-    name = f"folded_{node.name}"
-    traced.add_submodule(name, nn.utils.fuse_conv_bn_eval(_module(traced, source), norm))
-    source.target = name
+    convolution = _module(traced, source)
+    if norm.running_var is None or sum(other.target == source.target for other in traced.graph.nodes) > 1:
+        return  # it normalises by each batch, or the convolution also serves elsewhere
+    scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+    shift = (0 if convolution.bias is None else convolution.bias) - norm.running_mean
+    convolution.weight *= scale[:, None, None, None]
+    convolution.bias = nn.Parameter(shift * scale + (norm.bias if norm.affine else 0), requires_grad=False)
     activation = getattr(norm, "act", None)
     if activation is None or isinstance(activation, nn.Identity):
         node.replace_all_uses_with(source)

@@ -12,6 +12,8 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import Normal
+from matplotlib.text import Text
 
 from featurekit.report.text import Summary, number
 from featurekit.storage import write
@@ -34,22 +36,21 @@ _STYLE: dict[Any, Any] = {
     "lines.markersize": 4,
     "text.parse_math": False,  # a class's name stays text
     "svg.hashsalt": "featurekit",
-    "pdf.fonttype": 42,  # journals refuse Type 3
 }
 
 
-def write_figures(folder: Path, summary: Summary) -> dict[str, bytes]:
-    """Draw whichever figures the results have data for, and give each one's SVG."""
-    drawn = {}
+def write_figures(folder: Path, summary: Summary) -> None:
+    """Draw whichever figures the results have data for, and the folder lacks."""
     with _styled():
         for name, (needs, draw) in _FIGURES.items():
-            if summary.get(needs) or summary["headline"].get(needs):
+            if (summary.get(needs) or summary["headline"].get(needs)) and not (folder / f"{name}.pdf").exists():
                 figure = draw(summary)
-                for kind, undated in (("pdf", "CreationDate"), ("svg", "Date")):
-                    figure.savefig(stream := io.BytesIO(), format=kind, metadata={undated: None})
+                figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+                for text in figure.findobj(Text):
+                    text.set_path_effects([Normal()])  # outlines, since journals want no font left to embed
+                figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+                for kind, stream in (("svg", svg), ("pdf", pdf)):
                     write(folder / f"{name}.{kind}", stream.getvalue(), durable=False)
-                drawn[name] = stream.getvalue()
-    return drawn
 
 
 @contextmanager
@@ -121,11 +122,11 @@ def _decision(summary: Summary) -> Figure:
         at, share = np.array(own["net_benefit"][0]), own["prevalence"]
         everyone = axes.plot(at, share - (1 - share) * at / (1 - at), "--", color=line.get_color(), linewidth=0.8)
     nobody = axes.plot([0, 1], [0, 0], ":", color=_GREY)
-    top = 1.3 * max(own["prevalence"] for own in curves)
+    top = 1.35 * max(own["prevalence"] for own in curves)
     axes.set(
         yticks=np.arange(0, top, 0.2 if top > 0.5 else 0.1 if top > 0.2 else top / 3).round(2), ylim=(-top / 8, top)
     )
-    _legend(axes, [*lines, *everyone, *nobody], [*names, "Treat all", "Treat none"], "upper right")
+    _legend(axes, [*lines, *everyone, *nobody], [*names, "Treat all", "Treat none"], "upper center", ncols=3, columnspacing=0.8, handlelength=1.3)
     return figure
 
 

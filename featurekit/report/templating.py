@@ -14,11 +14,12 @@ def _data_url(content: bytes, kind: str) -> str:
 
 
 _environment = jinja2.Environment(
-    loader=jinja2.PackageLoader("featurekit.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    loader=jinja2.PackageLoader("featurekit.report"), autoescape=True, lstrip_blocks=True
 )
 _environment.filters |= {one.__name__: one for one in (text.number, text.interval, text.p_value, counted, listed)}
-_environment.filters["data_url"] = _data_url
+_environment.filters |= {"data_url": _data_url, "lesion_name": lambda name: f"lesion {name}" if name.isdigit() else name}
+load = _environment.get_template
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment.get_template(template).render(values)
+    return load(template).render(values)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from featurekit import parallel
 from featurekit.cohort import checks
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.manifest import read_manifest
-from featurekit.cohort.reading import Seen, by_folder, for_each, read_scan
+from featurekit.cohort.reading import Seen, by_folder, read_scans
 from featurekit.errors import InputError, Problem, counted, listed
 from featurekit.imaging.crops import CropSettings
 from featurekit.progress import track
@@ -52,8 +51,9 @@ def check(manifest: Any = MANIFEST, **options: Any) -> Checked:
     settings = configure("check", manifest, options)
     cohort = read_manifest(manifest, settings)
     scans = by_folder(cohort.scans)
-    job = partial(_look, settings=CropSettings.of(settings), size=settings.size or _SHOWN_SIZE)
-    found = list(track(for_each(job, scans, parallel.cores(settings.workers)), "Reading", len(scans)))
+    crop, sizes = CropSettings.of(settings), [settings.size or _SHOWN_SIZE]
+    with read_scans(scans, crop, sizes, parallel.cores(settings.workers)) as readings:
+        found = [one if isinstance(one, Problem) else one.seen for one in track(readings, "Reading", len(scans))]
     seen = {scan: one for scan, one in zip(scans, found) if isinstance(one, Seen)}
     return write_check(cohort, seen, [one for one in found if isinstance(one, Problem)], settings)
 
@@ -88,8 +88,3 @@ def write_check(cohort: Cohort, seen: Mapping[Scan, Seen], failures: Iterable[Pr
     )
     write_gallery(checked.page, lesions, seen, checked.counts, checked.problems)
     return checked
-
-
-def _look(scan: Scan, settings: CropSettings, size: int) -> Seen | Problem:
-    reading = read_scan(scan, settings, [size])
-    return reading if isinstance(reading, Problem) else reading.seen

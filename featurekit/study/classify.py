@@ -1,9 +1,11 @@
 """The commands `select-and-classify` and `run`."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from featurekit import parallel, report
 from featurekit.classifiers.fitted import DEFAULT
 from featurekit.cohort.covariates import Covariate
 from featurekit.cohort.lesions import Cohort
@@ -13,7 +15,7 @@ from featurekit.embedding.cache import Cache
 from featurekit.embedding.extraction import Extracted, Extraction, look_up
 from featurekit.embedding.recipe import Request
 from featurekit.settings import MANIFEST, Settings, configure
-from featurekit.storage import write
+from featurekit.storage import plain, write
 from featurekit.study import examples, summary
 from featurekit.study.check import write_check
 from featurekit.study.extract import Embeddings, extract_all, settled
@@ -101,11 +103,17 @@ def _on_images(command: str, cohort: Cohort, task: Task, extraction: Extraction,
 def _conduct(study: Hybrid, backbone: Extracted | None = None) -> Results:
     study = study.planned()
     subjects, settings, headline = study.subjects, study.settings, study.headline
-    with opened(settings.out, subjects.task.name) as output:
+    with opened(settings.out, subjects.task.name) as output, parallel.processes(1) as pool:
+        mapped, helper = summary.embedding_map(subjects, study.source.blocks, settings.seed), None
+        if headline.classifier == DEFAULT and parallel.cores(settings.workers) > 1 and "sklearn" not in sys.modules:
+            # Importing scikit-learn keeps one core busy for seconds. Meanwhile another draws what needs no selection.
+            own = study.scored(study.fit(output, [], study.headline_jobs(study.folds)), headline, settings.repeats)
+            part = summary.opening(study.command, subjects, settings)
+            part |= {"headline": summary.described(own.predictions, settings.seed), "map": mapped}
+            (helper := pool).submit(report.draw, output.staged.absolute(), plain(part), whole=False)
         more = study.headline_jobs([subjects.final, *subjects.sites_left_out()]) + study.permutation_jobs(headline)
         done = study.fit(output, study.folds, more)
-        found = study.conclude(output, done)
-        found["map"] = summary.embedding_map(subjects, study.source.blocks, settings.seed)
+        found = study.conclude(output, done) | {"map": mapped}
         if backbone:
             found["evidence"] = settings.evidence and headline.classifier == DEFAULT
             paint = examples.thumbnails(subjects, study.seen)
@@ -115,4 +123,4 @@ def _conduct(study: Hybrid, backbone: Extracted | None = None) -> Results:
             found["examples"] = examples.write_examples(output.staged, subjects, study.scored(done, headline, 1), paint)
             if settings.keep_weights:
                 keep_weights(backbone, settings, output.staged / "model")
-        return finish(output, found)
+        return finish(output, found, helper)

@@ -82,7 +82,7 @@ def run_jobs(work: Work, jobs: Sequence[Job], folder: Path, settings: Settings) 
     ]
     found = {at: record[0] for at, path in enumerate(paths) if (record := read_record(path))}
     todo = [at for at in range(len(jobs)) if at not in found]
-    results = _run(work, [jobs[at] for at in todo], settings)
+    results = _run(work, [jobs[at] for at in todo], settings) if todo else iter(())
     for at, arrays in zip(todo, track(results, "Fitting", len(todo)), strict=True):
         write_record(paths[at], arrays)
         found[at] = arrays

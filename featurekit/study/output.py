@@ -26,7 +26,7 @@ class Output:
         self.folder, self.work = folder, folder / ".work"
         self.work.mkdir(exist_ok=True)
         for stale in self.work.glob("staged-*"):
-            shutil.rmtree(stale)
+            shutil.rmtree(stale, ignore_errors=True)
         self.staged = Path(tempfile.mkdtemp(prefix="staged-", dir=self.work))
 
     def publish(self) -> None:

@@ -2,10 +2,13 @@
 
 import html
 import os
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from featurekit import report
 from featurekit.evaluation.intervals import Estimate
 from featurekit.report import text
 from featurekit.storage import read_json, unescaped, write_json
@@ -78,11 +81,13 @@ def read_predictions(path: Path) -> "pandas.DataFrame":
     return pandas.read_csv(path, converters=dict.fromkeys(words, unescaped), float_precision="round_trip")
 
 
-def finish(output: Output, summary: Section) -> Results:
-    """Write results.json, draw the report from it, and put everything in place."""
-    from featurekit.report.page import write_report
-
+def finish(output: Output, summary: Section, helper: Executor | None = None) -> Results:
+    """Write results.json, draw the report from it, here or in a `helper`, and put everything in place."""
     write_json(output.staged / "results.json", summary)
-    write_report(output.staged, Results.load(output.staged).summary)
+    draw = partial(report.draw, output.staged.absolute(), Results.load(output.staged).summary)
+    if helper:
+        helper.submit(draw).result()
+    else:
+        draw()
     output.publish()
     return Results.load(output.folder)

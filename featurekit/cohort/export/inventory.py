@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from featurekit import parallel
@@ -84,9 +84,9 @@ def take_inventory(root: Path, workers: int, notes: Notes) -> tuple[list[Picture
     if not root.is_dir():
         raise InputError(f"{root} is a file. Name the folder that holds the export, and unpack it if it is an archive.")
     paths = walk(root, MAX_FILES_IN_EXPORT)
-    jobs = [(root, paths[at : at + _FILES_A_JOB]) for at in range(0, len(paths), _FILES_A_JOB)]
-    results = parallel.on_processes(_look_at, jobs, workers if len(paths) >= _WORTH_PROCESSES else 1)
-    found = [one for part in track(results, "Reading headers", len(jobs)) for one in part]
+    workers = workers if len(paths) >= _WORTH_PROCESSES else 1
+    with parallel.on_processes(partial(_look_at, root), paths, workers, batch=_FILES_A_JOB) as results:
+        found = list(track(results, "Reading headers", len(paths)))
     for error in (one for one in found if isinstance(one, str)):
         notes.add("Files that could not be read", error)
     # Anonymisers may leave nothing in the headers to tell two patients' series apart, but their folders do.
@@ -113,15 +113,13 @@ def _parts(root: Path, path: Path) -> tuple[str, ...]:
     return (*parts[:-1], re.sub(rf"(?i)(?:{endings})$", "", parts[-1])) if parts else ()
 
 
-def _look_at(job: tuple[Path, Sequence[Path]]) -> list[Header | Item | str]:
-    root, found = job[0], list[Header | Item | str | None]()
-    for path in job[1]:
-        try:
-            with decoding(path):
-                found.append(_identify(root, path))
-        except InputError as error:
-            found.append(str(error))
-    return [one for one in found if one is not None]
+def _look_at(root: Path, path: Path) -> Header | Item | str | None:
+    """What a file is, or why it cannot be read."""
+    try:
+        with decoding(path):
+            return _identify(root, path)
+    except InputError as error:
+        return str(error)
 
 
 def _identify(root: Path, path: Path) -> Header | Item | None:

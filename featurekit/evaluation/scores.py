@@ -42,16 +42,10 @@ def score(predictions: Predictions, seed: int) -> Scores:
     samples = predictions.samples
     scored, weights = metrics.scored_classes(samples.classes), bootstrap_weights(samples, seed)
     counts = metrics.confusion(predictions, weights)
-    precision = [
-        np.mean(
-            [metrics.average_precision(samples.y == c, p[:, c], weights) for p in predictions.probabilities], axis=0
-        )
-        for c in scored
-    ]
     draws = {
         "auc": auc_draws(predictions, weights),
         **{name: values.mean(axis=1)[:, scored] for name, values in metrics.rates(counts).items()},
-        "auprc": np.column_stack(precision),
+        "auprc": _auprc(predictions, weights),
         "brier": (weights @ metrics.squared_errors(predictions) / weights.sum(axis=1, keepdims=True))[:, scored],
     }
     slopes = np.array([calibration_slope(predictions, which) for which in scored])
@@ -67,6 +61,13 @@ def score(predictions: Predictions, seed: int) -> Scores:
     return Scores(estimates(slice(None)), by_class, counts[0].mean(axis=0))
 
 
+def _auprc(predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+    """(draws, scored classes), the mean over repeats."""
+    y, scored = predictions.samples.y, metrics.scored_classes(predictions.samples.classes)
+    areas = [[metrics.average_precision(y == c, p[:, c], weights) for c in scored] for p in predictions.probabilities]
+    return np.mean(areas, axis=0).T
+
+
 def point_scores(predictions: Predictions) -> dict[str, object]:
     """AUC and the paper's metrics without intervals, and the same for each fold."""
     samples = predictions.samples
@@ -76,7 +77,7 @@ def point_scores(predictions: Predictions) -> dict[str, object]:
     counts = [metrics.confusion(predictions, of_fold[:, repeat])[:, repeat] for repeat in range(len(predictions.folds))]
     by_fold = {name: values[:, scored].mean(axis=1) for name, values in metrics.rates(np.concatenate(counts)).items()}
     means = {name: float(values[..., scored].mean()) for name, values in pooled.items()}
-    return {"auc": float(aucs.mean()), **means, "folds": {"auc": aucs, **by_fold}}
+    return {"auc": float(aucs.mean()), **means, "auprc": float(_auprc(predictions, np.ones((1, len(samples)))).mean()), "folds": {"auc": aucs, **by_fold}}
 
 
 def calibration_slope(predictions: Predictions, which: int) -> tuple[float, float]:

@@ -1,0 +1,76 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from makers import TINY, flags, lesion, read_rows, save, seeded_weights, write_rows
+
+import featurekit
+from featurekit import InputError
+
+QUICK = {"folds": 3, "repeats": 1, "permutations": 0, "classifier": "default"}
+
+
+def computed(*manifest, **options):
+    return featurekit.extract(*manifest, **options).extraction.computed
+
+
+def test_only_what_changed_is_computed_again(manifest, network):
+    assert computed(**network) == 28
+    write_rows(manifest, [row | {"label": "T1"} for row in reversed(read_rows(manifest))])
+    assert computed(**network) == 0
+    Path("moved").mkdir()
+    for name in ("images", "masks", "manifest.csv"):
+        shutil.move(name, "moved")
+    assert computed("moved/manifest.csv", **network) == 0
+    save(lesion(radius=5)[1], "moved/masks/p03_0.nii.gz")
+    assert computed("moved/manifest.csv", **network) == 1
+    assert computed("moved/manifest.csv", **network, window="lung") == 28
+    assert computed("moved/manifest.csv", **network | {"weights": seeded_weights(TINY, "other.safetensors", 1)}) == 28
+
+
+def test_a_damaged_entry_is_computed_again(manifest, network):
+    before = featurekit.extract(**network).sources()[0].blocks.values
+    first, second = sorted(Path("featurekit-out/features", TINY).glob("*/*"))[:2]
+    first.write_bytes(first.read_bytes()[:-5] + b"12345")
+    second.write_bytes(b"")
+    with pytest.raises(InputError, match="lacks 2 images"):
+        featurekit.select_and_classify(**QUICK)
+    again = featurekit.extract(**network)
+    assert again.extraction.computed == 2 and np.array_equal(again.sources()[0].blocks.values, before)
+
+
+def test_a_cache_of_other_files_or_none_is_refused(manifest, network, cli):
+    assert "featurekit extract" in cli("select-and-classify", status=2)
+    cli("extract", *flags(network))
+    assert "not xception" in cli("select-and-classify", "--model", "xception", status=2)
+    save(lesion(99)[0], "images/p01_0.nii.gz")
+    assert "made from other files" in cli("select-and-classify", status=2)
+
+
+def test_one_bad_lesion_costs_no_other_and_goes_only_on_request(manifest, network):
+    Path("images/p05_0.nii.gz").write_bytes(b"broken")
+    with pytest.raises(InputError, match=r"(?s)row 8: .*p05_0.*--skip-bad"):
+        featurekit.extract(**network)
+    with pytest.raises(InputError, match="p05_0"):
+        featurekit.select_and_classify(**QUICK)
+    results = featurekit.select_and_classify(skip_bad=True, **QUICK)
+    assert results.summary["counts"]["lesions"] == 27
+    assert "p05, lesion 1" in results.report.read_text(encoding="utf-8")
+
+
+def test_an_embedding_does_not_depend_on_the_cohort_or_the_workers(manifest, network):
+    whole = featurekit.extract(**network, workers=2).sources()[0].blocks.values
+    alone = featurekit.extract(pd.read_csv(manifest)[-1:], **network, workers=1, out="alone")
+    assert np.array_equal(alone.sources()[0].blocks.values[0], whole[-1])
+
+
+def test_the_export_holds_the_last_layer(manifest, network):
+    vectors = featurekit.extract(**network, export="table.csv").sources()[0].vectors.values
+    featurekit.extract(**network, export="table.npz")
+    table = pd.read_csv("table.csv")
+    assert list(table.columns[:6]) == ["patient_id", "lesion_id", "label", "site", "f0", "f1"]
+    assert np.array_equal(table.filter(regex=r"^f\d").to_numpy(np.float32), vectors)
+    assert np.array_equal(np.load("table.npz")["features"], vectors)
+    assert featurekit.select_and_classify(table="table.csv", **QUICK).summary["features"] == vectors.shape[1]

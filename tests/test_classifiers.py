@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Ridge as PlainRidge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from featurekit.classifiers import ridge
+from featurekit.classifiers.calibration import calibrate, softmax
+from featurekit.classifiers.features import Block, Features, standardised
+from featurekit.classifiers.paper import CLASSIFIERS
+from featurekit.evaluation.samples import Samples
+
+
+def data(rows=60, width=6, classes=2, seed=0):
+    random = np.random.default_rng(seed)
+    patients = np.sort(np.r_[np.arange(rows // 2), random.integers(rows // 2, size=rows - rows // 2)])
+    y = patients % classes
+    X = random.normal(size=(rows, width)) + (np.arange(width) % classes == y[:, None]) * 2 / width**0.5
+    return X, Samples(y, patients, 0 * y, classes)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("knn", KNeighborsClassifier()),
+        ("nb", GaussianNB()),
+        ("lda", LinearDiscriminantAnalysis()),
+        ("dt", DecisionTreeClassifier(random_state=0)),
+    ],
+)
+def test_plain_arrays_predict_as_scikit_learn_does(name, theirs, classes):
+    (X, samples), new = data(classes=classes), data(seed=1)[0]
+    ours = CLASSIFIERS[name].probabilities(CLASSIFIERS[name].fit(X, samples, 0), new)
+    assert ours == pytest.approx(theirs.fit(X, samples.y).predict_proba(new), abs=1e-9)
+
+
+def test_the_svms_log_odds_are_its_scaled_margins():
+    (X, samples), new = data(), data(seed=1)[0]
+    model = CLASSIFIERS["svm"].fit(X, samples, 0)
+    p = CLASSIFIERS["svm"].probabilities(model, new)
+    assert np.log(p[:, 1] / p[:, 0]) == pytest.approx(model["slope"] * SVC().fit(X, samples.y).decision_function(new))
+
+
+@pytest.mark.parametrize("width", [8, 200], ids=["tall", "wide"])
+def test_the_penalty_is_that_of_really_leaving_each_patient_out(width):
+    (X, samples), new = data(width=width), data(width=width, seed=1)[0]
+    ours = ridge.Ridge(Features.plain(X), samples.patients)
+    Z, y, errors = ours.design, samples.y, []
+    for penalty in ours.penalties:
+        held = [samples.patients == patient for patient in np.unique(samples.patients)]
+        errors.append(sum(((PlainRidge(penalty).fit(Z[~h], y[~h]).predict(Z[h]) - y[h]) ** 2).sum() for h in held))
+    model = ours.fit(y, 2)
+    assert model["penalty"] == ridge.PENALTIES[np.argmin(errors)]
+    scaled = (standardised(model, new) - ours.centre) * model["gain"]
+    expected = PlainRidge(ours.penalties[np.argmin(errors)]).fit(Z, y).predict(scaled) - y.mean()
+    assert ours.scores(y[None], 2, new)[0, :, 0] == pytest.approx(expected, abs=1e-6)
+    p = ridge.probabilities(model, new)
+    assert np.corrcoef(np.log(p[:, 1] / p[:, 0]), expected)[0, 1] == pytest.approx(1)
+
+
+def test_permutations_in_one_product_equal_fits_one_by_one():
+    X, samples = data(classes=3)
+    ours, random = ridge.Ridge(Features.plain(X), samples.patients), np.random.default_rng(0)
+    y = np.array([samples.y, *(random.permutation(samples.y) for _ in range(5))])
+    assert ours.scores(y, 3, X) == pytest.approx(np.concatenate([ours.scores(one[None], 3, X) for one in y]))
+
+
+def test_blocks_count_by_weight_and_not_by_width():
+    X, samples = data(width=103)
+    design = ridge.Ridge(Features(X, (Block(100), Block(3, 0.5))), samples.patients).design
+    assert (design[:, :100].var(axis=0).sum(), design[:, 100:].var(axis=0).sum()) == pytest.approx((1, 0.5), rel=0.03)
+
+
+def test_units_blanks_and_constant_columns_do_no_harm():
+    X, samples = data()
+    X[::7, 2] = np.nan
+    odd = np.column_stack([X * [1e-6, 1, 1, 1e7, 1, 1], np.full(60, 0.1), np.full(60, np.nan)])
+    plain, scaled = (ridge.probabilities(ridge.fit(Features.plain(one), samples), one) for one in (X, odd))
+    assert scaled == pytest.approx(plain)
+
+
+def test_calibration_is_logistic_regression():
+    random = np.random.default_rng(0)
+    score = random.normal(size=2000)
+    y = (random.logistic(size=2000) < 2 * score - 1).astype(int)
+    scores = np.column_stack([-score, score])
+    slope, offsets = calibrate(scores, y)
+    expected = LogisticRegression(C=1e6).fit(score[:, None], y).predict_proba(score[:, None])
+    assert softmax(slope * scores + offsets) == pytest.approx(expected, abs=1e-3)
+    assert calibrate(-scores, y)[0] > 0
+
+
+def test_the_linear_form_gives_the_log_odds_also_of_an_outlier():
+    X, samples = data()
+    model, rows = ridge.fit(Features.plain(X), samples), X[:2] * [[1], [9]]
+    p = ridge.probabilities(model, rows)
+    sums = [ridge.linear_form(model, row, 1) @ (row - model["mean"]) + np.diff(model["offsets"])[0] for row in rows]
+    assert sums == pytest.approx(np.log(p[:, 1] / p[:, 0]))

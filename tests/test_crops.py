@@ -1,0 +1,68 @@
+"""However a lesion is stored, the network sees the same."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from makers import lesion, placed, save, save_series, slices_of
+
+from featurekit.cohort.lesions import Scan
+from featurekit.cohort.reading import read_scan
+from featurekit.imaging.crops import CropSettings
+
+PLANES = CropSettings("box", "planes", 0, "auto")
+ORIENTATIONS = ["".join(code) for axes in itertools.permutations(["LR", "AP", "SI"]) for code in itertools.product(*axes)]
+
+
+def read(image, mask, modality="CT", settings=PLANES):
+    return read_scan(Scan(2, Path(image), mask and Path(mask), modality=modality), settings, [48])
+
+
+def assert_alike(one, other):
+    for name, array in one.crops[48].arrays().items():
+        assert np.abs(array.astype(int) - other.crops[48].arrays()[name]).max() <= 1
+    assert one.seen.facts.size == pytest.approx(other.seen.facts.size, abs=1e-4)
+    assert set(one.seen.facts.marks) & set(other.seen.facts.marks)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_axis_order_format_and_surroundings_do_not_matter(seed):
+    random = np.random.default_rng(seed)
+    spacing, modality = random.uniform(0.7, 1.5, 3).round(2), ("CT", "MR")[seed % 2]
+    settings = replace(PLANES, slices=("planes", "all", "largest")[seed % 3])
+    image, mask = (placed(array, spacing) for array in lesion(seed, (48, 60, 64)))
+    plain = read(save(image, "image.nii.gz"), save(mask, "mask.nii.gz"), modality, settings)
+    turned = [sitk.DICOMOrient(one, random.choice(ORIENTATIONS)) for one in (image, mask)]
+    assert_alike(plain, read(save(turned[0], "image.nrrd"), save(turned[1], "mask.mha"), modality, settings))
+    series = save_series(slices_of(turned[0], Modality=modality), "dicom", seed)
+    assert_alike(plain, read(series, "mask.nii.gz", "", settings))
+    assert_alike(plain, read(save(image[3:-2, 2:-3, 1:-2], "part.nii.gz"), "mask.nii.gz", modality, settings))
+
+
+def test_a_ball_is_round_whatever_the_pixels_shape():
+    z, y, x = np.indices((30, 80, 40))
+    ball = (((z - 15) * 1.2) ** 2 + ((y - 40) * 0.5) ** 2 + (x - 20) ** 2 < 100).astype(np.uint8)
+    files = [save(placed(array, (1, 0.5, 1.2)), name) for array, name in ((ball * np.int16(100), "a.nii"), (ball, "b.nii"))]
+    for view in read(*files).crops[48].masks > 127:
+        assert abs(view.any(axis=0).sum() - view.any(axis=1).sum()) <= 3
+
+
+def test_crop_kinds_slices_and_windows():
+    image, mask = lesion()
+    files = save(image, "image.nii"), save(mask, "mask.nii")
+    every = read(*files, settings=replace(PLANES, slices="all", crop="masked")).crops[48]
+    assert len(every.pixels) == mask.any(axis=(1, 2)).sum()
+    assert not every.pixels[:, 0][every.masks == 0].any()
+    assert len(read(*files, settings=replace(PLANES, slices="all", max_slices=2)).crops[48].pixels) == 2
+    box, whole = (read(*files, settings=replace(PLANES, crop=crop)).crops[48] for crop in ("box", "whole"))
+    assert whole.masks[0].mean() < box.masks[0].mean() / 3
+    assert not np.array_equal(box.pixels[:, 0], box.pixels[:, 1])
+    named, spelled = (read(*files, settings=replace(PLANES, window=w)).crops[48] for w in ("soft-tissue", "L40W400"))
+    assert np.array_equal(named.pixels, spelled.pixels) and np.array_equal(named.pixels[:, 0], named.pixels[:, 2])
+
+
+def test_an_unknown_modality_is_pointed_out():
+    assert "percentiles" in read(save(lesion()[0], "image.nii"), None, modality="").seen.facts.notes[0]

@@ -1,0 +1,138 @@
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from featurekit import InputError
+from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.tasks import apply_task, choose_task
+from featurekit.settings import Settings, configure
+
+CLEAN = "patient_id,image,mask,label\n007,é/a.nii,m/a.nii,pT2a\n7,é/b.nii,m/b.nii,Ta\nNA,é/c.nii,m/c.nii,\n"
+
+
+def read(text, encoding="utf-8", **options):
+    Path("manifest.csv").write_bytes(text.encode(encoding))
+    return read_manifest("manifest.csv", Settings(**options))
+
+
+def gist(cohort):
+    return [(x.patient_id, x.label, x.scans[0].image, x.scans[0].mask) for x in cohort.sound().lesions]
+
+
+def labelled(labels, **options):
+    cohort = read("patient_id,image,label\n" + "".join(f"p{at:02},{at}.nii,{x}\n" for at, x in enumerate(labels)))
+    task = choose_task(cohort, Settings(**options))
+    return apply_task(cohort, task), task
+
+
+def test_ids_are_text():
+    assert [lesion.patient_id for lesion in read(CLEAN).lesions] == ["007", "7", "NA"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN.replace(",", ";"), "cp1252"),
+        (CLEAN.replace(",", "\t"), "utf-16"),
+        (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
+        ("Bladder study, 2026\n\n" + CLEAN.replace("\n7", "\n,,,\n\n7"), "utf-8"),
+        (CLEAN.replace("patient_id,image", "Patient ID,IMAGE").replace(",", " , "), "utf-8"),
+        (CLEAN.replace("/", "\\"), "utf-8"),
+        ("sep=;\n" + CLEAN.replace(",", ";"), "utf-8"),
+        ("\n".join([CLEAN.split()[0], *reversed(CLEAN.split()[1:])]), "utf-8"),
+    ],
+)
+def test_a_sheet_as_people_save_it_reads_like_the_clean_one(text, encoding):
+    assert gist(read(text, encoding)) == gist(read(CLEAN))
+
+
+def test_excel_and_dataframes():
+    book = openpyxl.Workbook()
+    for row in [["Title"], [], *(line.split(",") for line in CLEAN.split())]:
+        book.active.append(row)
+    book.active["A4"], book.active["A5"] = 7, 7
+    book.active["A4"].number_format = "000"
+    book.save("manifest.xlsx")
+    expected = gist(read(CLEAN))
+    assert gist(read_manifest("manifest.xlsx", Settings())) == expected
+    assert gist(read_manifest(pd.read_csv("manifest.csv", dtype=str, keep_default_na=False), Settings())) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("patient,image\np,a", "needs the columns patient_id"),
+        ("patient_id,image\n", "no rows"),
+        ("patient_id,image,mask\np,a,m\nq,b,", "row 3: mask is blank"),
+        ("patient_id,image,mask_path\np,a,m", "mask_path"),
+        ("patient_id,image,phase\np,a,C1\np,b,arterial", "row 3: phase arterial is given twice"),
+        ("patient_id,image,split\np,a,train\np,b,test", "both train and test"),
+        ("patient_id,image\nab,a\nAB,b", "one spelling"),
+        ("patient_id,image,phase,label\np,a,P,HCC\np,b,C1,ICC", "several values of label"),
+        ('patient_id,image,label\np,"a,x\nq,b,y\n', "quote"),
+        ("patient_id,image\np,a,b", "more cells"),
+    ],
+)
+def test_a_faulty_sheet_is_refused_with_its_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        read(text).sound()
+
+
+def test_masks_tell_lesions_apart_and_phases_join_them():
+    cohort = read("patient_id,image,mask,phase\np,a,m,C2\np,b,m,Native\np,a,n,C2\np,b,n,Native").sound()
+    assert cohort.phases == ("plain", "venous")
+    assert [len(lesion.scans) for lesion in cohort.lesions] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [
+        ("nmibc_vs_mibc", [None, None, 0, 0, 0, 1, 1, 1]),
+        ("ptc_vs_mibc", [None, 0, None, None, None, 1, 1, 1]),
+        ("normal_vs_cancer", [0, None, 1, 1, 1, 1, 1, 1]),
+    ],
+)
+def test_stages_as_people_write_them(name, classes):
+    labels = ["Normal wall", "ypT0", "pTa", "CIS", "nmibc", "pT2a", "t3", "T4aN1M0"]
+    cohort, task = labelled(labels, task=name)
+    assert [task.class_of(label) for label in labels] == classes
+    assert sum(one.count for one in cohort.excluded) == classes.count(None)
+
+
+def test_a_label_that_a_task_cannot_read_is_an_error():
+    with pytest.raises(InputError, match=r"row 3.*T9"):
+        labelled(["T1", "T9"], task="nmibc_vs_mibc")[0].sound()
+
+
+def test_classes_and_the_positive_one():
+    cohort, task = labelled(["1", "2.0", "3", "5", ""], classes=["benign=1,2", "malignant=4,5"])
+    assert (task.name, task.positive, len(cohort.lesions)) == ("benign_vs_malignant", "malignant", 3)
+    assert labelled(["a", "b"], positive="a")[1].positive == "a"
+    assert labelled(["normal", "cancer"])[1].positive == "cancer"
+    assert labelled(["2", "10", "1"])[1].classes == ("1", "2", "10")
+
+
+def test_study_toml_stands_between_defaults_and_options():
+    Path("data").mkdir()
+    Path("data/study.toml").write_text('folds = 5\nseed = 3\nout = "results"\nfreeze = "all"\n[class]\nlow = [1, 2]\nhigh = 3')
+    settings = configure("run", "data/manifest.csv", {"seed": 4, "folds": None})
+    assert (settings.folds, settings.seed, Path(settings.out)) == (5, 4, Path("data/results"))
+    assert settings.classes == ("low=1,2", "high=3")
+    assert configure("run", "data/manifest.csv", {"task": "ptc_vs_mibc"}).classes == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("fols = 5", "Is it folds"), ('folds = "5"', "whole number"), ("folds = = 5", "TOML"), ("format = 2", "Upgrade")],
+)
+def test_a_faulty_study_toml_is_refused(text, message):
+    Path("study.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        configure("run", "manifest.csv", {})
+
+
+def test_an_option_that_a_command_would_ignore_is_refused():
+    with pytest.raises(InputError, match="does not take size"):
+        configure("select-and-classify", "manifest.csv", {"size": 64})

@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from makers import lesion, placed, read_rows, save, save_rtstruct, save_seg, save_series, slices_of
+
+import featurekit
+from featurekit import InputError
+
+BOXES = {"Tumour": [(4, 15, 25, 18, 28)], "Wall": [(4, 2, 8, 30, 39)]}
+
+
+def sheet(*patients, **columns):
+    pd.DataFrame({"Patient ID": patients, "Diagnosis": "T2", **columns}).to_excel("sheet.xlsx", index=False)
+    return "sheet.xlsx"
+
+
+def series(patient, folder, seed=0, **tags):
+    datasets = slices_of(placed(lesion([seed, *patient.encode()])[0]), PatientID=patient, **tags)
+    save_series(datasets, f"export/{folder}", seed)
+    return datasets
+
+
+def written(*columns):
+    return [tuple(row.get(name) for name in columns) for row in read_rows("manifest.csv")]
+
+
+def test_several_structures_need_a_mapping(cli):
+    for patient in "AB":
+        series(patient, f"{patient}/scout", 1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+        save_rtstruct(series(patient, f"{patient}/ct"), BOXES, f"export/rs{patient}")
+    labels = sheet("A", "B", "C", Age=[61, 62, 63], Surname=["x", "y", "z"])
+    assert "--roi-label" in cli("scan", "export", "--labels", labels, status=2)
+    assert not Path("manifest.csv").exists()
+    output = cli("scan", "export", "--labels", labels, "--roi-label", "wall=normal")
+    assert "without a row in the manifest (1):\n  C" in output and "Localizers" in output
+    assert written("patient_id", "image", "roi", "label", "Age", "Surname")[:2] == [
+        ("A", "export/A/ct", "Tumour", "T2", "61", None),
+        ("A", "export/A/ct", "Wall", "normal", "61", None),
+    ]
+    assert featurekit.check().ok
+    assert "--overwrite" in cli("scan", "export", status=2)
+    cli("scan", "export", "--labels", labels, "--roi", "tum*", "--overwrite")
+    assert written("roi") == [("Tumour",)] * 2
+
+
+def test_a_seg_finds_its_series_among_others_in_one_folder():
+    series("A", "flat", 1, SeriesDescription="thick")
+    own = series("A", "flat", 2, SeriesDescription="thin")
+    save_seg(own, {"Tumour": lesion()[1]}, "export/flat/seg")
+    assert "thick" in str(featurekit.scan("export", labels=sheet("A")))
+    assert written("series", "label") == [(own[0].SeriesInstanceUID, "T2")]
+
+
+def test_phases_come_from_descriptions_or_else_times():
+    for seed, description in enumerate(["Abdomen nativ", "Art. phase 1mm", "PV"]):
+        series("A", f"A/{seed}", seed, SeriesDescription=description)
+    for seed, time in enumerate(["1003", "1001", "1004", "1002"]):
+        series("B", f"B/{seed}", seed, AcquisitionTime=time)
+    notes = featurekit.scan("export", labels=sheet("A", "B")).notes
+    assert [phase for (phase,) in written("phase")] == ["plain", "arterial", "venous"] * 2 + ["delayed"]
+    assert [image[-1] for (image,) in written("image")] == list("0121302")
+    assert len(notes["Phases guessed from times or names"]) == 4
+
+
+def test_one_outline_serves_all_phases_only_on_request():
+    first = series("A", "plain", 0, SeriesDescription="plain")
+    series("A", "venous", 1, SeriesDescription="venous", FrameOfReferenceUID=first[0].FrameOfReferenceUID)
+    save_rtstruct(first, {"Tumour": BOXES["Tumour"]}, "export/rs")
+    assert featurekit.scan("export").rows == 1
+    featurekit.scan("export", masks="shared", overwrite=True)
+    assert written("phase", "mask") == [("plain", "export/rs"), ("venous", "export/rs")]
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("images/{}.nii.gz", "masks/{}.nii.gz"),
+        ("{}/ct.nii.gz", "{}/segmentation.nrrd"),
+        ("{}_image.nii.gz", "{}_tumour_mask.nii.gz"),
+        ("imagesTr/{}_0000.nii.gz", "labelsTr/{}.nii.gz"),
+    ],
+)
+def test_masks_pair_by_name(image, mask):
+    patients = ["case_1", "case_10", "case_11"]
+    for patient in patients:
+        for pattern, array in zip((image, mask), lesion()):
+            save(array, f"export/{pattern.format(patient)}")
+    featurekit.scan("export", labels=sheet(*patients))
+    assert written("patient_id", "image", "mask") == [(p, f"export/{image.format(p)}", f"export/{mask.format(p)}") for p in patients]
+
+
+def test_ids_that_lost_their_zeros_or_stand_in_folder_names():
+    series("007", "one/2")
+    series("008", "two/1")
+    assert "007 as 7" in str(featurekit.scan("export", labels=sheet(7, 8)))
+    featurekit.scan("export", labels=sheet("one", "two", "1"), overwrite=True)
+    assert written("patient_id", "image") == [("one", "export/one/2"), ("two", "export/two/1")]
+
+
+def test_two_diagnoses_for_one_patient_are_refused():
+    series("A", "A")
+    with pytest.raises(InputError, match="rows 2, 3"):
+        featurekit.scan("export", labels=sheet("A", "A", Diagnosis=["T1", "T2"]))

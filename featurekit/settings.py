@@ -135,7 +135,10 @@ def configure(command: str, manifest: object, options: Mapping[str, Any], **inhe
     if given.keys() & {"task", "classes"}:
         own -= {"task", "classes", "positive"}
     stored = {name: value for name, value in stored.items() if name in own}
-    return Settings(**OWN_DEFAULTS.get(command, {}) | inherited | stored | given)
+    settings = Settings(**OWN_DEFAULTS.get(command, {}) | inherited | stored | given)
+    if "repeats" in own and not settings.folds:
+        raise InputError(f"{command} cross-validates, so it needs --folds 2 or more.")
+    return settings
 
 
 def pairs(items: tuple[str, ...], option: str) -> dict[str, str]:

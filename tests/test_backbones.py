@@ -73,7 +73,7 @@ def test_the_vector_is_the_librarys_own(name, length):
     found = ours(crops())
     assert found["vectors"].shape == (2, length)
     assert np.abs(found["vectors"] - expected).max() < 2e-3 * np.abs(expected).max()
-    assert len(ours.recipe.stages) == 4 and found["stages"].shape == (sum(ours.recipe.stages),)
+    assert len(ours.recipe.stages) == 4 and found["stages"].shape == (2, sum(ours.recipe.stages))
     Path("checkpoint.pth").unlink()
 
 
@@ -86,8 +86,8 @@ def test_published_weights_give_timms_vector_and_stages():
     shares = [torch.nn.functional.adaptive_avg_pool2d(torch.tensor(given.masks[:1]).float(), s.shape[-1]) for s in stages]
     pooled = torch.cat([((stage * share).sum((2, 3)) / share.sum()).mean(0) for stage, share in zip(stages, shares)])
     assert ours(given)["vectors"] == pytest.approx(last.mean((2, 3)).numpy(), abs=1e-3)
-    assert ours(given)["stages"] == pytest.approx(pooled.numpy(), abs=1e-3)
-    reduced = embedder("resnet50", precision="bfloat16")(given)["stages"]
+    assert ours(given)["stages"].mean(0) == pytest.approx(pooled.numpy(), abs=1e-3)
+    reduced = embedder("resnet50", precision="bfloat16")(given)["stages"].mean(0)
     assert np.corrcoef(reduced, pooled)[0, 1] > 0.995
 
 
@@ -98,7 +98,7 @@ def test_a_transformer_works_too():
 
 def test_evidence_adds_up_to_the_linear_score(network):
     ours, given = embedder(TINY, network["weights"], 80), crops(80)
-    stages = ours(given)["stages"]
+    stages = ours(given)["stages"].mean(0)
     slopes, centres = np.random.default_rng(0).normal(size=(2, len(stages)))
     assert ours.evidence(given, slopes, centres).sum() == pytest.approx(slopes @ (stages - centres), rel=1e-3)
 

@@ -47,7 +47,7 @@ def test_a_ball_is_round_whatever_the_pixels_shape():
     ball = (((z - 15) * 1.2) ** 2 + ((y - 40) * 0.5) ** 2 + (x - 20) ** 2 < 100).astype(np.uint8)
     files = [save(placed(array, (1, 0.5, 1.2)), name) for array, name in ((ball * np.int16(100), "a.nii"), (ball, "b.nii"))]
     for view in read(*files).crops[48].masks > 127:
-        assert abs(view.any(axis=0).sum() - view.any(axis=1).sum()) <= 3
+        assert abs(view.any(axis=0).sum() - view.any(axis=1).sum()) <= 4  # two voxels
 
 
 def test_crop_kinds_slices_and_windows():

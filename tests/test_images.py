@@ -12,7 +12,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from featurekit import InputError, inspect
-from featurekit.imaging.dicom import pixels, stack
+from featurekit.imaging.dicom import pixels
 from featurekit.imaging.images import open_image
 
 IMAGE, MASK = lesion()
@@ -128,7 +128,8 @@ def test_monochrome1_keeps_its_values():
 
 def test_only_the_slices_that_are_asked_for_are_decoded(monkeypatch):
     volume, decoded = open_image(save_series(slices_of(placed(IMAGE)), "ct")), []
-    monkeypatch.setattr(stack, "stored_pixels", lambda *args: decoded.append(args) or pixels.stored_pixels(*args))
+    decode = pixels.stored_pixels
+    monkeypatch.setattr(pixels, "stored_pixels", lambda *args: decoded.append(args) or decode(*args))
     assert np.array_equal(volume.read((slice(2, 4), slice(None), slice(None))), IMAGE[2:4])
     assert len(decoded) == 2
 

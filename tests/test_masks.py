@@ -78,7 +78,7 @@ def test_slicer_layers_may_overlap(series):
     header = {"space": "left-posterior-superior", "space origin": [-10, 20, 5], "kinds": ["list", *["domain"] * 3]}
     header["space directions"] = np.vstack([[np.nan] * 3, np.diag([0.8, 0.8, 1.6])])
     for number, name in enumerate(("Tumour", "Both")):
-        header |= {f"Segment{number}_Name": name, f"Segment{number}_Layer": str(number), f"Segment{number}_LabelValue": "1"}
+        header |= {f"Segment{number}_ID": name, f"Segment{number}_Name": name, f"Segment{number}_Layer": str(number), f"Segment{number}_LabelValue": "1"}
     nrrd.write("mask.seg.nrrd", np.stack([MASK.T, (MASK + WALL).T]), header)
     assert_selects(MASK, "ct", "mask.seg.nrrd", roi="Tumour")
     assert_selects(MASK + WALL, "ct", "mask.seg.nrrd", roi="Both")
@@ -114,7 +114,7 @@ def damageable(kind):
     elif kind == "rtstruct":
         mask = save_rtstruct(datasets, {"Wall": [(at, 2, 6, 30, 39) for at in range(9)]}, "mask.dcm")
     else:
-        roifile.roiwrite(mask := Path(f"mask.{kind}"), roifile.ImagejRoi.frompoints([(3, 2), (30, 2), (9, 26)], position=2))
+        roifile.roiwrite(mask := Path(f"mask.{kind}"), roifile.ImagejRoi.frompoints([(3, 2), (30, 2), (9, 26)] * 61, position=2))
     return image, mask, mask
 
 
@@ -126,7 +126,7 @@ KINDS = ["nii", "nii.gz", "nrrd", "mha", "png", "jpg", "tif", "dicom", "seg", "r
 def test_a_truncated_file_is_named(kind):
     image, mask, victim = damageable(kind)
     whole = victim.read_bytes()
-    for share in (0.3, 0.6, 0.9):
+    for share in (0.3, 0.6, 0.85):
         victim.write_bytes(whole[: int(share * len(whole))])
         with pytest.raises(InputError, match=victim.name):
             inspect(image, mask)

@@ -64,7 +64,9 @@ class Cache:
         return record and Recipe.from_json(record[1])
 
     def remember(self, request: Request, recipe: Recipe) -> None:
-        write_record(self._note(request), {}, recipe)
+        """Also under the resolved request, which is what a saved model makes."""
+        for asked in (request, replace(request, precision=recipe.precision, size=recipe.size)):
+            write_record(self._note(asked), {}, recipe)
 
     def record(self, requests: Sequence[Request], recipes: Sequence[Recipe], options: Mapping[str, Any]) -> None:
         """Note what `extract` was asked for, and the options with which it read the manifest."""

@@ -50,18 +50,18 @@ class Embedder:
         )
 
     def __call__(self, crops: Crops) -> Arrays:
-        """`vectors` is the last pooling layer of each view; `stages` the stages pooled over the mask and all views."""
+        """A row for each view: `vectors` is the last pooling layer, and `stages` the stages pooled over the mask."""
         vectors, pooled = [], []
         for maps, shares, vector in self._passes(crops):
             vectors.append(vector.float().flatten(1))
             pooled.append(torch.cat([_pool(stage, share) for stage, share in zip(maps, shares)], dim=1))
-        found = {"vectors": torch.cat(vectors).cpu().numpy(), "stages": torch.cat(pooled).mean(dim=0).cpu().numpy()}
+        found = {"vectors": torch.cat(vectors).cpu().numpy(), "stages": torch.cat(pooled).cpu().numpy()}
         if not all(np.isfinite(array).all() for array in found.values()):
             raise InputError(f"{self.network.backbone.name} gives values that are not numbers. Check its --weights.")
         return found
 
     def evidence(self, crops: Crops, slopes: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        """(views, size, size), whose sum is `slopes @ (stages - centres)`: each pixel's part in a linear score."""
+        """(views, size, size), whose sum is `slopes @ (mean stages - centres)`: each pixel's part in a linear score."""
         size, parts = crops.pixels.shape[-1], []
         for maps, shares, _ in self._passes(crops):
             slope, centre = (torch.tensor(a).to(shares[0]).split(self.recipe.stages) for a in (slopes, centres))

@@ -46,7 +46,7 @@ class Source:
         for row, lesion in enumerate(cohort.lesions):
             for scan in lesion.scans:
                 arrays, at = embedding(scan), cohort.phases.index(scan.phase)
-                stages[row, at * width : (at + 1) * width] = arrays["stages"]
+                stages[row, at * width : (at + 1) * width] = arrays["stages"].mean(axis=0)
                 vectors[row, at] = arrays["vectors"].mean(axis=0)
         blocks = [Block(channels, 1 / count, alike=True) for channels in recipe.stages * count]
         blocks += [Block(size.shape[1], _SIZE_WEIGHT, alike=True)] if size.size else []

@@ -62,7 +62,7 @@ def _feed(cohort: Cohort, request: Request | None, settings: Settings) -> Feed:
     if settings.freeze == "all":
         extraction = embed(cohort.scans, [request], settings)
         shelf, recipe = extraction.backbones[0].shelf, extraction.backbones[0].recipe
-        features = next((shelf[scan]["vectors"].shape[1] for scan in extraction.seen), 0)
+        features = sum(recipe.stages)
         return Feed(shelf, recipe.size, features, extraction.seen, extraction.failures, recipe, None, recipe.tuned_on)
     network = load_network(request)
     size = request.size or network.own_size

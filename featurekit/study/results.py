@@ -78,7 +78,7 @@ def read_predictions(path: Path) -> "pandas.DataFrame":
     import pandas
 
     words = ("patient_id", "lesion_id", "label", "predicted", "extractor")
-    return pandas.read_csv(path, converters=dict.fromkeys(words, unescaped), float_precision="round_trip")
+    return pandas.read_csv(path, converters=dict.fromkeys(words, unescaped))
 
 
 def finish(output: Output, summary: Section, helper: Executor | None = None) -> Results:

@@ -56,8 +56,6 @@ class Subjects:
         return Split("final", np.flatnonzero(~held), np.flatnonzero(held))
 
     def folds(self, folds: int, repeats: int, seed: int) -> list[Split]:
-        if folds < 2:
-            raise InputError("Cross-validation needs --folds 2 or more.")
         rows = self.final.train
         return [
             Split(f"fold-{repeat}-{fold}", rows[own != fold], rows[own == fold], repeat, fold)

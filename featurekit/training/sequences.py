@@ -65,9 +65,9 @@ def loader(cohort: Cohort, shelf: Shelf) -> Callable[[int], Phases]:
         if row in held:
             return held[row]
         own = {scan.phase: shelf[scan] for scan in cohort.lesions[row].scans}
-        kind = "vectors" if "vectors" in next(iter(own.values())) else "pixels"
+        kind = "stages" if "stages" in next(iter(own.values())) else "pixels"
         lesion = [torch.from_numpy(own[phase][kind]) if phase in own else None for phase in cohort.phases]
-        return held.setdefault(row, lesion) if kind == "vectors" else lesion
+        return held.setdefault(row, lesion) if kind == "stages" else lesion
 
     return load
 

@@ -50,13 +50,15 @@ def world(random, signal):
 
 
 def study(number, signal, **options):
-    random = np.random.default_rng([number, signal, 2027])
+    random = np.random.default_rng([number, signal, 1])
     draw = world(random, signal)
     X, y, patients = draw(int(random.integers(60, 201)))
     lesions = tuple(Lesion(f"{p:03}", str(at), at, str(c)) for at, (p, c) in enumerate(zip(patients, y)))
     settings = Settings(workers=1, seed=number, **options)
     headline = plan.Candidate("table", "default")
-    return Hybrid("", Subjects(Cohort(lesions), TASK), settings, headline, [Source.of_table(X)], []).planned(), draw(6000)
+    return Hybrid("", Subjects(Cohort(lesions), TASK), settings, headline, [Source.of_table(X)], []).planned(), draw(
+        6000
+    )
 
 
 def fit(hybrid, more):
@@ -72,7 +74,12 @@ def headline(job):
     model = plan.results_of(done, hybrid.headline, [hybrid.subjects.final])[0].fitted("default")
     auc = intervals.auc(hybrid.scored(done, hybrid.headline, 5).predictions, number)
     truth = roc_auc_score(y, model.probabilities(X)[:, 1])
-    return auc.low <= truth <= auc.high, auc.estimate - truth, auc.high - auc.low, (plan.permutation_p(done) or 1) < 0.05
+    return (
+        auc.low <= truth <= auc.high,
+        auc.estimate - truth,
+        auc.high - auc.low,
+        (plan.permutation_p(done) or 1) < 0.05,
+    )
 
 
 def winner(number):
@@ -97,6 +104,10 @@ if __name__ == "__main__":
     for signal in (True, False):
         covered, bias, width, rejected = means(headline, [(number, signal) for number in range(tables)])
         tail = "" if signal else f", p < 0.05 in {rejected:.1%}"
-        print(f"{'With' if signal else 'Without'} signal: covered {covered:.1%}, bias {bias:+.3f}, width {width:.2f}{tail}")
+        print(f"Signal {signal}: covered {covered:.1%}, bias {bias:+.3f}, width {width:.2f}{tail}")
     if winner_tables:
-        print("Winner less truth: F1 {:+.3f}, corrected {:+.3f}; AUC {:+.3f}, corrected {:+.3f}".format(*means(winner, range(winner_tables))))
+        print(
+            "Winner less truth: F1 {:+.3f}, corrected {:+.3f}; AUC {:+.3f}, corrected {:+.3f}".format(
+                *means(winner, range(winner_tables))
+            )
+        )

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 from featurekit.errors import InputError
@@ -34,7 +33,8 @@ def cores(workers: int = 0) -> int:
 
 def on_threads(job: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
     """Results in the order of `items`. For jobs that spend their time outside the interpreter."""
-    with ThreadPoolExecutor(workers) as pool, _in_order(partial(pool.submit, job), items, _AHEAD * workers) as results:
+    pool = ThreadPoolExecutor(workers)
+    with pool, _in_order(lambda item: pool.submit(job, item), items, _AHEAD * workers) as results:
         yield from results
 
 
@@ -51,7 +51,7 @@ def on_processes(
         return
     batches = (items[start : start + batch] for start in range(0, len(items), batch))
     ahead = max(ahead // batch, _AHEAD * workers)
-    with processes(workers) as pool, _in_order(partial(pool.submit, _each, job), batches, ahead) as results:
+    with processes(workers) as pool, _in_order(lambda some: pool.submit(_each, job, some), batches, ahead) as results:
         yield itertools.chain.from_iterable(results)
 
 
@@ -72,7 +72,7 @@ def processes(workers: int) -> Iterator[Executor]:
         pool.shutdown()
 
 
-def _each(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _each(job: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return [job(item) for item in items]
 
 
@@ -91,7 +91,9 @@ def on_cluster(
         warnings.filterwarnings("ignore", "Sending large graph")  # scattered data would die with its worker
         sent = client.submit(_Opaque(shared).open, pure=False)
         slots = max(sum(client.nthreads().values()), 64)  # workers may still be waiting in a queue
-        with _in_order(lambda item: client.submit(_Opaque(item).run, job, sent, pure=False), items, _AHEAD * slots) as results:
+        with _in_order(
+            lambda item: client.submit(_Opaque(item).run, job, sent, pure=False), items, _AHEAD * slots
+        ) as results:
             yield from results
 
 

@@ -157,7 +157,7 @@ def _read_study(path: Path) -> dict[str, Any]:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Save it as UTF-8, with text in quotes and Windows paths in single ones."
+            f"{path} is not valid TOML: {error}. Save it as UTF-8, with text in quotes, Windows paths in single ones."
         ) from error
     if (version := stored.pop("format", STUDY_FORMAT)) != STUDY_FORMAT:
         raise InputError(f"{path} has format {version!r}, and this release reads {STUDY_FORMAT}. Upgrade featurekit.")

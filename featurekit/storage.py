@@ -9,6 +9,8 @@ import math
 import os
 import re
 import secrets
+import types
+import typing
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +22,7 @@ import safetensors.numpy
 from featurekit.errors import InputError
 
 Arrays = dict[str, np.ndarray]
+RECORD_FORMAT = b"fk01"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
 
@@ -62,6 +65,16 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def restored(kind: Any, stored: Any) -> Any:
+    """What `plain` was given, by the annotations of a dataclass."""
+    origin = typing.get_origin(kind)
+    if stored is None or not (origin in (tuple, types.UnionType) or dataclasses.is_dataclass(kind)):
+        return stored
+    if origin:
+        return tuple(stored) if origin is tuple else restored(typing.get_args(kind)[0], stored)
+    return kind(**{name: restored(kind.__annotations__[name], value) for name, value in stored.items()})
+
+
 def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
     write(path, json.dumps(plain(content), indent=1, ensure_ascii=False) + "\n", durable=durable)
 
@@ -84,7 +97,7 @@ def write_record(path: Path, arrays: Arrays, facts: Any = None) -> None:
     """Arrays and a little JSON behind a checksum: the form of cache entries and checkpoints."""
     text = np.frombuffer(json.dumps(plain(facts)).encode(), np.uint8)
     body = pack({**arrays, "": text})
-    write(path, zlib.crc32(body).to_bytes(4) + body, durable=False)
+    write(path, _seal(body) + body, durable=False)
 
 
 def read_record(path: Path) -> tuple[Arrays, Any] | None:
@@ -93,11 +106,15 @@ def read_record(path: Path) -> tuple[Arrays, Any] | None:
         content = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
-    body = content[4:]
-    if not body or zlib.crc32(body).to_bytes(4) != content[:4]:
+    body = content[8:]
+    if not body or _seal(body) != content[:8]:
         return None
     arrays = safetensors.numpy.load(body)
     return arrays, json.loads(arrays.pop("").tobytes())
+
+
+def _seal(body: bytes) -> bytes:
+    return RECORD_FORMAT + zlib.crc32(body).to_bytes(4)
 
 
 def pack(arrays: Arrays) -> bytes:
@@ -128,7 +145,7 @@ def digest(*items: Any) -> str:
     for item in items:
         if isinstance(item, np.ndarray):
             total.update(f"{item.dtype}{item.shape}".encode())
-            total.update(np.ascontiguousarray(item))
+            total.update(np.ascontiguousarray(item).data)
         else:
             total.update(json.dumps(plain(item), sort_keys=True).encode())
     return total.hexdigest()[:32]

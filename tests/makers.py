@@ -176,7 +176,9 @@ def make_phased_cohort(folder, patients=30):
             if number % 4 or phase != 1 + number // 4 % 3:
                 image, _ = lesion([number, phase], (2 + (number // 3 + phase) % 3, 32, 32), curve[phase], 12)
                 path = save(image, folder / f"{number}_{name}.nii.gz")
-                rows.append({"patient_id": f"L{number}", "phase": name, "image": path.name, "modality": "CT", "label": label})
+                rows.append(
+                    {"patient_id": f"L{number}", "phase": name, "image": path.name, "modality": "CT", "label": label}
+                )
     return write_rows(folder / "manifest.csv", rows)
 
 

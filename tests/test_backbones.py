@@ -25,7 +25,10 @@ def embedder(name, path="", size=96, precision="float32"):
 
 def crops(size=96):
     random = np.random.default_rng(0)
-    return Crops(random.integers(256, size=(2, 3, size, size), dtype=np.uint8), np.tri(size, dtype=np.uint8)[None].repeat(2, 0) * 255)
+    return Crops(
+        random.integers(256, size=(2, 3, size, size), dtype=np.uint8),
+        np.tri(size, dtype=np.uint8)[None].repeat(2, 0) * 255,
+    )
 
 
 def published(name):
@@ -83,7 +86,9 @@ def test_published_weights_give_timms_vector_and_stages():
     mean, deviation = torch.tensor(IMAGENET)[..., None, None]
     with torch.no_grad():
         last, stages = model.forward_intermediates((torch.from_numpy(given.pixels) / 255 - mean) / deviation, indices=4)
-    shares = [torch.nn.functional.adaptive_avg_pool2d(torch.tensor(given.masks[:1]).float(), s.shape[-1]) for s in stages]
+    shares = [
+        torch.nn.functional.adaptive_avg_pool2d(torch.tensor(given.masks[:1]).float(), s.shape[-1]) for s in stages
+    ]
     pooled = torch.cat([((stage * share).sum((2, 3)) / share.sum()).mean(0) for stage, share in zip(stages, shares)])
     assert ours(given)["vectors"] == pytest.approx(last.mean((2, 3)).numpy(), abs=1e-3)
     assert ours(given)["stages"].mean(0) == pytest.approx(pooled.numpy(), abs=1e-3)

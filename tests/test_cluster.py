@@ -17,7 +17,13 @@ OPTIONS = {"folds": 4, "repeats": 3, "permutations": 100, "classifier": ["lda", 
 
 @pytest.fixture
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "scheduler_port": 0,
+        "dashboard_address": None,
+    }
     with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as connected:
         yield connected
 

@@ -14,7 +14,9 @@ from featurekit.cohort.reading import read_scan
 from featurekit.imaging.crops import CropSettings
 
 PLANES = CropSettings("box", "planes", 0, "auto")
-ORIENTATIONS = ["".join(code) for axes in itertools.permutations(["LR", "AP", "SI"]) for code in itertools.product(*axes)]
+ORIENTATIONS = [
+    "".join(code) for axes in itertools.permutations(["LR", "AP", "SI"]) for code in itertools.product(*axes)
+]
 
 
 def read(image, mask, modality="CT", settings=PLANES):
@@ -45,7 +47,9 @@ def test_axis_order_format_and_surroundings_do_not_matter(seed):
 def test_a_ball_is_round_whatever_the_pixels_shape():
     z, y, x = np.indices((30, 80, 40))
     ball = (((z - 15) * 1.2) ** 2 + ((y - 40) * 0.5) ** 2 + (x - 20) ** 2 < 100).astype(np.uint8)
-    files = [save(placed(array, (1, 0.5, 1.2)), name) for array, name in ((ball * np.int16(100), "a.nii"), (ball, "b.nii"))]
+    files = [
+        save(placed(array, (1, 0.5, 1.2)), name) for array, name in ((ball * np.int16(100), "a.nii"), (ball, "b.nii"))
+    ]
     for view in read(*files).crops[48].masks > 127:
         assert abs(view.any(axis=0).sum() - view.any(axis=1).sum()) <= 4  # two voxels
 

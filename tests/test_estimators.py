@@ -29,7 +29,9 @@ def test_arrays_in_memory_equal_their_files(manifest, network):
 def test_extractor_and_selector_in_a_grid_search(manifest, network):
     frame = pd.read_csv(manifest)
     pipeline = make_pipeline(Extractor(**network, features="vector"), make_selector(), LinearDiscriminantAnalysis())
-    search = GridSearchCV(pipeline, {"pipeline__importance__keep": [2, 4]}, cv=StratifiedGroupKFold(2), error_score="raise")
+    search = GridSearchCV(
+        pipeline, {"pipeline__importance__keep": [2, 4]}, cv=StratifiedGroupKFold(2), error_score="raise"
+    )
     assert search.fit(frame, frame["label"], groups=frame["patient_id"]).best_score_ > 0.7
 
 
@@ -40,7 +42,9 @@ def test_patients_reach_the_default_model_by_routing(manifest, network, monkeypa
     pipeline = make_pipeline(extractor, DefaultClassifier(blocks=extractor.fit(frame).blocks_))
     with sklearn.config_context(enable_metadata_routing=True):
         groups = {"groups": frame["patient_id"]}
-        scores = cross_validate(pipeline, frame, frame["label"], cv=StratifiedGroupKFold(3), scoring="roc_auc", params=groups)
+        scores = cross_validate(
+            pipeline, frame, frame["label"], cv=StratifiedGroupKFold(3), scoring="roc_auc", params=groups
+        )
     assert scores["test_score"].mean() > 0.9
     assert sum(samples.patients.max() + 1 for samples in seen) == 2 * 24
 
@@ -50,4 +54,6 @@ def test_the_estimator_is_the_studys_model():
     results = featurekit.select_and_classify(table=table, permutations=0, repeats=1, classifier="default")
     new = make_table(seed=1).sort_values("patient_id")
     expected = DefaultClassifier().fit(table.iloc[:, :12], table["label"]).predict_proba(new.iloc[:, :12])[:, 1]
-    assert featurekit.predict(results.model, table=new, out="new").predictions["p_1"].tolist() == pytest.approx(expected)
+    assert featurekit.predict(results.model, table=new, out="new").predictions["p_1"].tolist() == pytest.approx(
+        expected
+    )

@@ -18,7 +18,10 @@ def cohort(seed=0, rows=150, classes=2):
 
 
 def predicted(samples, seed=0, signal=1.0):
-    logits = np.random.default_rng(seed).normal(size=(2, len(samples), samples.classes)) + signal * np.eye(samples.classes)[samples.y]
+    logits = (
+        np.random.default_rng(seed).normal(size=(2, len(samples), samples.classes))
+        + signal * np.eye(samples.classes)[samples.y]
+    )
     p = np.exp(logits.round())
     p /= p.sum(axis=-1, keepdims=True)
     return Predictions(samples, stratified_folds(samples, 5, 2, 0), p, p.argmax(axis=-1))
@@ -46,7 +49,9 @@ def test_scores_equal_scikit_learns(classes):
     y, average, scored = samples.y, "binary" if classes == 2 else "macro", metrics.scored_classes(classes)
     repeats = list(zip(own.probabilities, own.folds))
     expected = {
-        "auc": [theirs.roc_auc_score(y[f == k] == c, p[f == k, c]) for p, f in repeats for k in range(5) for c in scored],
+        "auc": [
+            theirs.roc_auc_score(y[f == k] == c, p[f == k, c]) for p, f in repeats for k in range(5) for c in scored
+        ],
         "auprc": [theirs.average_precision_score(y == c, p[:, c]) for p, _ in repeats for c in scored],
         "brier": [theirs.brier_score_loss(y == c, p[:, c]) for p, _ in repeats for c in scored],
         "accuracy": [theirs.accuracy_score(y, calls) for calls in own.predicted],
@@ -83,7 +88,9 @@ def test_permutations_move_whole_patients_within_sites():
     samples = cohort()
 
     def patients(y):
-        return sorted((samples.sites[samples.patients == p][0], *sorted(y[samples.patients == p])) for p in set(samples.patients))
+        return sorted(
+            (samples.sites[samples.patients == p][0], *sorted(y[samples.patients == p])) for p in set(samples.patients)
+        )
 
     every = labellings(samples, range(4), 0)
     assert np.array_equal(every[0], samples.y) and np.array_equal(every[3], labellings(samples, [3], 0)[0])

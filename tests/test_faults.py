@@ -54,7 +54,9 @@ def test_checkpoints_of_other_data_are_not_used(monkeypatch):
     monkeypatch.setattr(jobs, "write_record", failing(jobs.write_record, KeyboardInterrupt, 9))
     with pytest.raises(KeyboardInterrupt):
         featurekit.select_and_classify(table=make_table(), **QUICK)
-    one, other = (featurekit.select_and_classify(table=make_table(shift=0), out=out, **QUICK) for out in ("featurekit-out", "b"))
+    one, other = (
+        featurekit.select_and_classify(table=make_table(shift=0), out=out, **QUICK) for out in ("featurekit-out", "b")
+    )
     assert one.predictions.equals(other.predictions)
 
 

@@ -58,7 +58,11 @@ CODECS = {
 }
 
 
-@pytest.mark.parametrize("syntax", [*CODECS, uid.RLELossless, uid.DeflatedExplicitVRLittleEndian, uid.ImplicitVRLittleEndian], ids=lambda s: s.keyword)
+@pytest.mark.parametrize(
+    "syntax",
+    [*CODECS, uid.RLELossless, uid.DeflatedExplicitVRLittleEndian, uid.ImplicitVRLittleEndian],
+    ids=lambda s: s.keyword,
+)
 def test_dicom_transfer_syntaxes(syntax):
     datasets = slices_of(placed(IMAGE))
     for dataset in datasets:
@@ -74,7 +78,9 @@ def test_dicom_transfer_syntaxes(syntax):
 def test_enhanced_multi_frame():
     import highdicom as hd
 
-    hd.legacy.LegacyConvertedEnhancedCTImage(slices_of(placed(IMAGE), ImageType=["ORIGINAL", "PRIMARY", "AXIAL"]), hd.UID(), 2, hd.UID(), 1).save_as("one")
+    hd.legacy.LegacyConvertedEnhancedCTImage(
+        slices_of(placed(IMAGE), ImageType=["ORIGINAL", "PRIMARY", "AXIAL"]), hd.UID(), 2, hd.UID(), 1
+    ).save_as("one")
     assert_reads("one")
 
 

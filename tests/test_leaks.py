@@ -26,7 +26,9 @@ def test_near_duplicates_with_labels_by_patient_score_about_half():
 
 def test_the_same_rows_under_other_ids_share_a_fold():
     table = make_table(40)
-    results = featurekit.select_and_classify(table=pd.concat([table, table.assign(patient_id=table["patient_id"] + "b")]), **QUICK)
+    results = featurekit.select_and_classify(
+        table=pd.concat([table, table.assign(patient_id=table["patient_id"] + "b")]), **QUICK
+    )
     assert results.predictions.groupby(results.predictions["patient_id"].str.rstrip("b"))["fold"].nunique().max() == 1
 
 

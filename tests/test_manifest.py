@@ -116,7 +116,9 @@ def test_classes_and_the_positive_one():
 
 def test_study_toml_stands_between_defaults_and_options():
     Path("data").mkdir()
-    Path("data/study.toml").write_text('folds = 5\nseed = 3\nout = "results"\nfreeze = "all"\n[class]\nlow = [1, 2]\nhigh = 3')
+    Path("data/study.toml").write_text(
+        'folds = 5\nseed = 3\nout = "results"\nfreeze = "all"\n[class]\nlow = [1, 2]\nhigh = 3'
+    )
     settings = configure("run", "data/manifest.csv", {"seed": 4, "folds": None})
     assert (settings.folds, settings.seed, Path(settings.out)) == (5, 4, Path("data/results"))
     assert settings.classes == ("low=1,2", "high=3")

@@ -44,7 +44,9 @@ def test_several_labels_are_listed_picked_or_joined(series):
     assert_selects(MASK + WALL, "ct", path, roi="1+3")
 
 
-@pytest.mark.parametrize(("mask", "cause"), [(placed(0 * MASK), "empty"), (placed(MASK, origin=(500, 0, 0)), "outside")])
+@pytest.mark.parametrize(
+    ("mask", "cause"), [(placed(0 * MASK), "empty"), (placed(MASK, origin=(500, 0, 0)), "outside")]
+)
 def test_a_mask_that_covers_nothing_is_refused(series, mask, cause):
     with pytest.raises(InputError, match=cause):
         inspect("ct", save(mask, "mask.nii.gz"))
@@ -78,7 +80,12 @@ def test_slicer_layers_may_overlap(series):
     header = {"space": "left-posterior-superior", "space origin": [-10, 20, 5], "kinds": ["list", *["domain"] * 3]}
     header["space directions"] = np.vstack([[np.nan] * 3, np.diag([0.8, 0.8, 1.6])])
     for number, name in enumerate(("Tumour", "Both")):
-        header |= {f"Segment{number}_ID": name, f"Segment{number}_Name": name, f"Segment{number}_Layer": str(number), f"Segment{number}_LabelValue": "1"}
+        header |= {
+            f"Segment{number}_ID": name,
+            f"Segment{number}_Name": name,
+            f"Segment{number}_Layer": str(number),
+            f"Segment{number}_LabelValue": "1",
+        }
     nrrd.write("mask.seg.nrrd", np.stack([MASK.T, (MASK + WALL).T]), header)
     assert_selects(MASK, "ct", "mask.seg.nrrd", roi="Tumour")
     assert_selects(MASK + WALL, "ct", "mask.seg.nrrd", roi="Both")
@@ -114,7 +121,9 @@ def damageable(kind):
     elif kind == "rtstruct":
         mask = save_rtstruct(datasets, {"Wall": [(at, 2, 6, 30, 39) for at in range(9)]}, "mask.dcm")
     else:
-        roifile.roiwrite(mask := Path(f"mask.{kind}"), roifile.ImagejRoi.frompoints([(3, 2), (30, 2), (9, 26)] * 61, position=2))
+        roifile.roiwrite(
+            mask := Path(f"mask.{kind}"), roifile.ImagejRoi.frompoints([(3, 2), (30, 2), (9, 26)] * 61, position=2)
+        )
     return image, mask, mask
 
 

@@ -7,13 +7,13 @@ from torch import nn
 from featurekit import HLSTM
 from featurekit.embedding.devices import computing
 from featurekit.embedding.network import Network
+from featurekit.settings import Settings
 from featurekit.training import engine as engines
 from featurekit.training import subsets
 from featurekit.training.backbone import SliceEncoder, freeze_stages, vector_length
 from featurekit.training.engine import Engine, counts_of
 from featurekit.training.loop import History
 from featurekit.training.rivals import HTransformer
-from featurekit.settings import Settings
 
 COUNTS = [[3, 1, 4, 2], [2, 0, 5, 0], [1, 6, 0, 1]]
 LIVER = ("plain", "arterial", "venous", "delayed")
@@ -38,7 +38,9 @@ def last_states(lstm, sequence):
     """The LSTM's equations, one step at a time."""
     states = []
     for suffix, steps in (("", sequence), ("_reverse", sequence[::-1])):
-        w_x, w_h, b_x, b_h = (getattr(lstm, f"{name}_l0{suffix}") for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"))
+        w_x, w_h, b_x, b_h = (
+            getattr(lstm, f"{name}_l0{suffix}") for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        )
         h = c = torch.zeros(lstm.hidden_size)
         for x in steps:
             i, f, g, o = (w_x @ x + b_x + w_h @ h + b_h).chunk(4)

@@ -15,7 +15,9 @@ from featurekit.study.results import read_predictions
 QUICK = {"folds": 3, "repeats": 1, "permutations": 0, "classifier": "default"}
 
 
-@pytest.mark.parametrize(("headline", "precision"), [("default", "float32"), ("default", "bfloat16"), ("svm", "float32")])
+@pytest.mark.parametrize(
+    ("headline", "precision"), [("default", "float32"), ("default", "bfloat16"), ("svm", "float32")]
+)
 def test_a_new_process_gives_the_fitted_models_probabilities(manifest, network, headline, precision):
     rows = [row | {"split": "test" if row["patient_id"] > "p17" else "train"} for row in read_rows(manifest)]
     write_rows(manifest, rows)
@@ -34,7 +36,10 @@ def test_a_table_model_finds_its_columns_by_name(headline):
     table = make_table(classes=3).assign(split=["train"] * 45 + ["test"] * 15)
     results = featurekit.select_and_classify(table=table, headline=headline, **QUICK)
     new = table[45:].iloc[:, ::-1].drop(columns="label").assign(extra=1.5)
-    found, expected = featurekit.predict(results.folder, table=new, out="new"), read_predictions(results.folder / "test-predictions.csv")
+    found, expected = (
+        featurekit.predict(results.folder, table=new, out="new"),
+        read_predictions(results.folder / "test-predictions.csv"),
+    )
     assert found.predictions["p_2"].tolist() == pytest.approx(expected["p_2"].tolist())
     assert found.predictions["predicted"].equals(expected["predicted"])
     with pytest.raises(InputError, match="x3"):
@@ -43,7 +48,9 @@ def test_a_table_model_finds_its_columns_by_name(headline):
 
 def test_new_patients_with_labels_are_an_external_validation(study, network):
     found = featurekit.predict(study.model, make_cohort(Path("other"), 12, seed=1), weights=network["weights"])
-    assert found.validation.auc.estimate > 0.9 and "external validation" in found.validation.report.read_text(encoding="utf-8")
+    assert found.validation.auc.estimate > 0.9 and "external validation" in found.validation.report.read_text(
+        encoding="utf-8"
+    )
     assert not found.predictions["seen_in_training"].any() and found.predictions["unlike_training"].mean() < 0.2
 
 
@@ -52,7 +59,10 @@ def test_training_patients_are_never_called_external(study, network, manifest):
     found = featurekit.predict(study.model, write_rows(manifest, renamed), weights=network["weights"])
     assert found.validation is None and found.predictions["seen_in_training"].all() and "not external" in str(found)
     assert not Path("featurekit-out/results.json").exists()
-    new = [row | {name: f"new/{row[name]}" for name in ("image", "mask")} for row in read_rows(make_cohort(Path("new"), 8, 1))]
+    new = [
+        row | {name: f"new/{row[name]}" for name in ("image", "mask")}
+        for row in read_rows(make_cohort(Path("new"), 8, 1))
+    ]
     mixed = featurekit.predict(study.model, write_rows(manifest, renamed + new), weights=network["weights"])
     assert mixed.validation.summary["headline"]["lesions"] == len(new)
 
@@ -60,7 +70,9 @@ def test_training_patients_are_never_called_external(study, network, manifest):
 def test_a_lesion_unlike_the_training_ones_is_marked(study, network):
     image, mask = lesion(5, (30, 90, 90), brightness=-700, radius=30)
     row = {"patient_id": "odd", "image": save(image, "a.nii"), "mask": save(mask, "b.nii"), "modality": "CT"}
-    assert featurekit.predict(study.model, pd.DataFrame([row]), weights=network["weights"]).predictions["unlike_training"][0]
+    assert featurekit.predict(study.model, pd.DataFrame([row]), weights=network["weights"]).predictions[
+        "unlike_training"
+    ][0]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +81,9 @@ def test_a_lesion_unlike_the_training_ones_is_marked(study, network):
 )
 def test_images_of_another_kind_are_refused(study, network, manifest, change, message):
     with pytest.raises(InputError, match=message):
-        featurekit.predict(study.model, write_rows(manifest, [read_rows(manifest)[0] | change]), weights=network["weights"])
+        featurekit.predict(
+            study.model, write_rows(manifest, [read_rows(manifest)[0] | change]), weights=network["weights"]
+        )
 
 
 def test_other_weights_are_refused(study, manifest):
@@ -105,3 +119,12 @@ def test_a_damaged_model_is_refused(study, name, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=message):
         featurekit.predict("model")
+
+
+def test_a_users_own_files_stay_and_an_outdated_validation_goes():
+    model = featurekit.select_and_classify(table=make_table(), **QUICK).model
+    Path("figures").mkdir()
+    Path("figures/mine.svg").write_text("mine")
+    assert featurekit.predict(model, table=make_table(seed=1), out=".").validation.report.exists()
+    featurekit.predict(model, table=make_table(seed=1).drop(columns="label"), out=".")
+    assert [path.name for path in Path("figures").iterdir()] == ["mine.svg"] and not Path("report.html").exists()

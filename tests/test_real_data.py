@@ -21,9 +21,15 @@ def agrees(result, expected):
 def test_format_cases(real_data):
     folder, wrong = real_data / "formats", []
     for case in json.loads((folder / "cases.json").read_bytes()):
-        options = {"--mask": case.get("mask") and folder / case["mask"], "--roi": case.get("label"), "--series": case.get("series")}
+        options = {
+            "--mask": case.get("mask") and folder / case["mask"],
+            "--roi": case.get("label"),
+            "--series": case.get("series"),
+        }
         given = [str(part) for pair in options.items() if pair[1] is not None for part in pair]
-        result = CliRunner().invoke(commands, ["inspect", str(folder / case["image"]), "--json", *given], catch_exceptions=False)
+        result = CliRunner().invoke(
+            commands, ["inspect", str(folder / case["image"]), "--json", *given], catch_exceptions=False
+        )
         if not any(agrees(result, case[key]) for key in ("expect", "or_expect") if key in case):
             wrong.append((case["id"], result.output))
     assert not wrong

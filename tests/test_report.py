@@ -27,7 +27,18 @@ def hostile(manifest, network):
     rows = read_rows(manifest)
     classes = {"pTa": "$\\bad{$ <b>", "T2b": "=2+2"}
     names = {f"p{at:02}": f"{HOSTILE[at % 4]}{at}" for at in range(24)}
-    write_rows(manifest, [row | {"patient_id": names[row["patient_id"]], "label": classes[row["label"]], "site": HOSTILE[row["site"] == "a"]} for row in rows])
+    write_rows(
+        manifest,
+        [
+            row
+            | {
+                "patient_id": names[row["patient_id"]],
+                "label": classes[row["label"]],
+                "site": HOSTILE[row["site"] == "a"],
+            }
+            for row in rows
+        ],
+    )
     return featurekit.run(**network, folds=3, repeats=1, permutations=0, classifier="default")
 
 
@@ -40,7 +51,9 @@ def test_the_report_opens_offline_and_fits_screen_and_paper(study, browser):
     assert page.evaluate("document.images.length >= 11 && [...document.images].every(image => image.naturalWidth > 50)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     methods = page.inner_text("#methods")
-    assert all(part in methods for part in ("4-fold", "repeated 2 times", "99 permutations", "32 pixels", "within sites"))
+    assert all(
+        part in methods for part in ("4-fold", "repeated 2 times", "99 permutations", "32 pixels", "within sites")
+    )
     assert page.pdf().startswith(b"%PDF")
 
 

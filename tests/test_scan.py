@@ -78,6 +78,7 @@ def test_one_outline_serves_all_phases_only_on_request():
         ("images/{}.nii.gz", "masks/{}.nii.gz"),
         ("{}/ct.nii.gz", "{}/segmentation.nrrd"),
         ("{}_image.nii.gz", "{}_tumour_mask.nii.gz"),
+        ("CT_{}.nii.gz", "CT_{}-label.nrrd"),
         ("imagesTr/{}_0000.nii.gz", "labelsTr/{}.nii.gz"),
     ],
 )
@@ -87,7 +88,9 @@ def test_masks_pair_by_name(image, mask):
         for pattern, array in zip((image, mask), lesion()):
             save(array, f"export/{pattern.format(patient)}")
     featurekit.scan("export", labels=sheet(*patients))
-    assert written("patient_id", "image", "mask") == [(p, f"export/{image.format(p)}", f"export/{mask.format(p)}") for p in patients]
+    assert written("patient_id", "image", "mask") == [
+        (p, f"export/{image.format(p)}", f"export/{mask.format(p)}") for p in patients
+    ]
 
 
 def test_ids_that_lost_their_zeros_or_stand_in_folder_names():

@@ -15,7 +15,18 @@ QUICK = {"folds": 3, "repeats": 1, "permutations": 0, "classifier": "default"}
 
 def test_the_headline_can_be_recomputed_from_the_predictions(study, network):
     headline, rows = study.summary["headline"], study.predictions
-    assert list(rows.columns) == ["patient_id", "lesion_id", "repeat", "fold", "extractor", "classifier", "label", "predicted", "p_NMIBC", "p_MIBC"]
+    assert list(rows.columns) == [
+        "patient_id",
+        "lesion_id",
+        "repeat",
+        "fold",
+        "extractor",
+        "classifier",
+        "label",
+        "predicted",
+        "p_NMIBC",
+        "p_MIBC",
+    ]
     own = rows[(rows["extractor"] == network["model"]) & (rows["classifier"] == "default")]
     aucs = [roc_auc_score(fold["label"] == "MIBC", fold["p_MIBC"]) for _, fold in own.groupby(["repeat", "fold"])]
     assert len(aucs) == 8 and study.auc.estimate == pytest.approx(np.mean(aucs)) and study.auc.estimate > 0.9
@@ -38,7 +49,9 @@ def test_row_order_and_workers_change_nothing():
     table = make_table(40).assign(patient_id=np.arange(40) // 2 * 2 + np.arange(40) % 4 // 3)
     options = {"folds": 4, "repeats": 2, "permutations": 50}
     one = featurekit.select_and_classify(table=table, workers=1, **options)
-    other = featurekit.select_and_classify(table=table.sample(frac=1, random_state=0), workers=3, out="other", **options)
+    other = featurekit.select_and_classify(
+        table=table.sample(frac=1, random_state=0), workers=3, out="other", **options
+    )
     assert one.predictions.equals(other.predictions)
     assert one.summary | {"created": 0} == other.summary | {"created": 0}
 
@@ -54,7 +67,9 @@ def test_the_headline_is_declared_and_does_not_follow_the_cache(manifest, networ
 
 
 def test_a_selecting_headline_is_repeated_and_permuted():
-    results = featurekit.select_and_classify(table=make_table(shift=2), headline="lda", **QUICK | {"repeats": 2, "permutations": 11})
+    results = featurekit.select_and_classify(
+        table=make_table(shift=2), headline="lda", **QUICK | {"repeats": 2, "permutations": 11}
+    )
     assert (results.summary["headline"]["classifier"], results.summary["headline"]["repeats"]) == ("lda", 2)
     assert results.summary["headline"]["permutation_p"] == pytest.approx(1 / 12)
 
@@ -82,7 +97,9 @@ def test_a_pyradiomics_table(cli):
     table.loc[::9, "x3"] = np.nan
     table.to_csv("table.csv", sep=";", decimal=",")
     cli("select-and-classify", "--table", "table.csv", "--id-column", "Case", "--label-column", "Grade", "--folds", 3)
-    assert json.loads(Path("featurekit-out/labels/model/model.json").read_bytes())["columns"] == list(table.columns[:12])
+    assert json.loads(Path("featurekit-out/labels/model/model.json").read_bytes())["columns"] == list(
+        table.columns[:12]
+    )
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,12 @@ def test_a_frozen_hlstm_learns_and_is_scored_on_every_allowed_set(phased, networ
 
 @pytest.mark.parametrize(
     "options",
-    [{"freeze": "all"}, {}, {"architecture": "h-transformer", "precision": "bfloat16"}, {"architecture": "3d-resnet", "max_slices": 4, "epochs": 1}],
+    [
+        {"freeze": "all"},
+        {},
+        {"architecture": "h-transformer", "precision": "bfloat16"},
+        {"architecture": "3d-resnet", "max_slices": 4, "epochs": 1},
+    ],
     ids=["frozen", "end to end", "transformer", "3d"],
 )
 def test_a_saved_network_predicts_what_was_scored(phased, network, options):
@@ -84,7 +89,10 @@ def test_resuming_in_mid_epoch_with_other_workers_and_row_order_gives_the_same(p
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: [row for row in rows if (row["patient_id"], row["phase"]) != ("L1", "P")], "needs the plain phase"),
+        (
+            lambda rows: [row for row in rows if (row["patient_id"], row["phase"]) != ("L1", "P")],
+            "needs the plain phase",
+        ),
         (lambda rows: [*rows, rows[0] | {"phase": "native"}], "given twice"),
         (lambda rows: [row | {"mask": "m.nii" * (row["label"] != "normal")} for row in rows], "give the label away"),
     ],
@@ -97,7 +105,9 @@ def test_bad_input_is_named_before_anything_is_read(phased, change, message):
 
 def test_fine_tuning_stays_inside_the_folds_and_its_weights_remember(manifest, network, monkeypatch):
     trained, train = [], tuning.train
-    monkeypatch.setattr(tuning, "train", lambda engine, course, *rest: trained.append(course.rows) or train(engine, course, *rest))
+    monkeypatch.setattr(
+        tuning, "train", lambda engine, course, *rest: trained.append(course.rows) or train(engine, course, *rest)
+    )
     results = featurekit.fine_tune(folds=3, classifier="lda", **QUICK, **network)
     rows = results.predictions.query("classifier == 'default'")
     tuned, frozen = (rows[rows["extractor"] == name] for name in (network["model"], "frozen"))

@@ -13,7 +13,14 @@ LIVER = {
     "venous": "c2|vp|pv|pvp|ven|portal(?: ?venous)?|ven(?:oe|ö)s",
     "delayed": "c3|dp|del|delay|equilibrium",
 }
-_SEQUENCES = {"flair": "flair", "adc": "adc", "dwi": "dwi|diffusion", "t1c": r"t1w?.*(?:\+ ?c|ce|gd|post)", "t1": "t1w?", "t2": "t2w?"}  # fmt: skip
+_SEQUENCES = {
+    "flair": "flair",
+    "adc": "adc",
+    "dwi": "dwi|diffusion",
+    "t1c": r"t1w?.*(?:\+ ?c|ce|gd|post)",
+    "t1": "t1w?",
+    "t2": "t2w?",
+}
 
 
 def canonical(name: str) -> str:

@@ -83,7 +83,8 @@ def read_sheet(source: Any, required: Sequence[Sequence[str]], remedy: str) -> S
     if len(found) > 1 and name.lower().endswith((".xlsx", ".xlsm")):
         raise InputError(f"{name} has {len(found)} worksheets with these columns. Save the one to use by itself.")
     if not found:
-        has = f"Its columns seem to be {listed(max(seen, key=len), 20)}" if any(seen) else "It is empty"
+        widest = max(seen, key=len, default=[])
+        has = f"Its columns seem to be {listed(widest, 20)}" if widest else "It is empty"
         raise InputError(f"{name} needs the columns {listed(group[0] for group in required)}. {has}. {remedy}")
     return found[0]
 

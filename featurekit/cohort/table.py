@@ -100,7 +100,8 @@ def _features(
 
 
 def _as_table(rows: list[Row], names: tuple[str, ...], values: np.ndarray, problems: list[Problem]) -> Table:
-    lesions, keys = [], {}
+    lesions = []
+    keys: dict[tuple[str, str], int] = {}
     counts: dict[str, int] = defaultdict(int)
     # Lesions without a lesion_id are numbered by their values, so that the order of rows does not matter.
     for at in sorted(range(len(rows)), key=lambda at: digest(values[at])):

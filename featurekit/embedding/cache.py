@@ -15,7 +15,7 @@ from featurekit.embedding.recipe import Recipe, Request
 from featurekit.errors import InputError, Problem, listed
 from featurekit.imaging.crops import CropSettings, Facts
 from featurekit.imaging.files import decoding, require
-from featurekit.storage import Arrays, digest, file_digest, read_record, safe_name, write_record
+from featurekit.storage import Arrays, digest, file_digest, read_record, restored, safe_name, write_record
 
 #: Raise this when the same files and settings come to give another crop or embedding.
 CACHE_FORMAT = 1
@@ -32,7 +32,7 @@ class Shelf:
         if scan not in self.keys or (record := read_record(self.folder / self.keys[scan])) is None:
             return None
         arrays, notes = record
-        return arrays, Seen(Facts.from_json(notes["facts"]), arrays.pop("thumbnail").tobytes(), notes["largest"])
+        return arrays, Seen(restored(Facts, notes["facts"]), arrays.pop("thumbnail").tobytes(), notes["largest"])
 
     def __getitem__(self, scan: Scan) -> Arrays:
         if (found := self.get(scan)) is None:
@@ -61,7 +61,7 @@ class Cache:
     def recipe(self, request: Request) -> Recipe | None:
         """What a request came to before, which spares loading the network to find out."""
         record = read_record(self._note(request))
-        return record and Recipe.from_json(record[1])
+        return record and restored(Recipe, record[1])
 
     def remember(self, request: Request, recipe: Recipe) -> None:
         """Also under the resolved request, which is what a saved model makes."""
@@ -85,7 +85,7 @@ class Cache:
             raise InputError(
                 f"{self.root} holds {listed(there)}, but not {name}. Run `featurekit extract --model {name}`."
             )
-        return Request.from_json(record[1][0]), Recipe.from_json(record[1][1])
+        return restored(Request, record[1][0]), restored(Recipe, record[1][1])
 
     def _folder(self, name: str) -> Path:
         return self.root / safe_name(name)

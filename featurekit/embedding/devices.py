@@ -10,13 +10,13 @@ from featurekit.errors import InputError
 
 
 def choose_device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.device_count, "mps": torch.backends.mps.is_available, "cpu": lambda: 1}
+    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if name == "auto":
-        return torch.device(next(kind for kind, count in present.items() if count()))
+        return torch.device(next(kind for kind, count in present.items() if count))
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
         raise InputError(f"There is no device {name!r}. Choose auto, cpu, mps, cuda or cuda:N.")
     device = torch.device(name)
-    if (device.index or 0) >= present[device.type]():
+    if (device.index or 0) >= present[device.type]:
         raise InputError(f"torch finds no {name} device here. Use --device cpu, or install a torch built for it.")
     return device
 

@@ -125,7 +125,8 @@ def look_up(scans: Sequence[Scan], names: Sequence[str], settings: Settings) -> 
     """What `extract` recorded for some backbones. A scan that can be read but is not there is an error."""
     cache = Cache(settings.out)
     keys, failures = cache.keys(scans, parallel.cores(settings.workers))
-    backbones, seen = [], {}
+    backbones = []
+    seen: dict[Scan, Seen] = {}
     for name in names:
         request, recipe = cache.recorded(name)
         backbones.append(Extracted(request, recipe, cache.shelf(name, recipe, keys)))

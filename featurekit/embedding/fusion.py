@@ -78,7 +78,8 @@ def _fold(traced: fx.GraphModule, node: fx.Node) -> None:
     if not (isinstance(norm, nn.BatchNorm2d) and type(_module(traced, source)) is nn.Conv2d and len(source.users) == 1):
         return
     convolution = _module(traced, source)
-    if norm.running_var is None or sum(other.target == source.target for other in traced.graph.nodes) > 1:
+    shared = sum(other.target == source.target for other in traced.graph.nodes) > 1
+    if norm.running_mean is None or norm.running_var is None or shared:
         return  # it normalises by each batch, or the convolution also serves elsewhere
     scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
     shift = (0 if convolution.bias is None else convolution.bias) - norm.running_mean

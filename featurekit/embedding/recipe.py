@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from featurekit.embedding.registry import find
 from featurekit.errors import InputError
@@ -26,10 +25,6 @@ class Request:
         crop = CropSettings.of(settings)
         return [cls(name, weights, settings.precision, settings.size, crop) for name in settings.model]
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Request":
-        return cls(**stored | {"crop": CropSettings(**stored["crop"])})
-
     @property
     def backbone(self) -> str:
         return find(self.name).name
@@ -47,11 +42,6 @@ class Recipe:
     crop: CropSettings
     stages: tuple[int, ...]  # channels of each pooled stage
     tuned_on: tuple[str, ...] = ()  # marks of the images that the weights were trained on
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Recipe":
-        nested = {name: tuple(stored[name]) for name in ("stages", "tuned_on")}
-        return cls(**stored | nested | {"crop": CropSettings(**stored["crop"])})
 
     def request(self, weights: str) -> Request:
         if not (weights or self.published):

@@ -73,5 +73,5 @@ def sha256(state: dict[str, torch.Tensor]) -> str:
     total = hashlib.sha256()
     for key in sorted(state):
         if state[key].is_floating_point():
-            total.update(state[key].detach().cpu().contiguous().numpy())
+            total.update(state[key].detach().cpu().contiguous().numpy().data)
     return total.hexdigest()

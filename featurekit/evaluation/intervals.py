@@ -10,9 +10,9 @@ from featurekit.evaluation.samples import Predictions, Samples
 
 DRAWS = 400  # they estimate a standard error, not a percentile, so few suffice
 Z = 1.96
-#: A bootstrap of out-of-fold predictions misses that the folds' models share their training patients. This factor on
-#: its standard error is the one under which benchmarks/simulate.py finds the nominal coverage.
-REFIT_INFLATION = 1.25
+#: A bootstrap of out-of-fold predictions misses that each of two patients helps to predict the other. Without signal
+#: that doubles the variance, and with signal it adds less. benchmarks/simulate.py checks the coverage.
+REFIT_INFLATION = math.sqrt(2)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,12 @@ def point_scores(predictions: Predictions) -> dict[str, object]:
     counts = [metrics.confusion(predictions, of_fold[:, repeat])[:, repeat] for repeat in range(len(predictions.folds))]
     by_fold = {name: values[:, scored].mean(axis=1) for name, values in metrics.rates(np.concatenate(counts)).items()}
     means = {name: float(values[..., scored].mean()) for name, values in pooled.items()}
-    return {"auc": float(aucs.mean()), **means, "auprc": float(_auprc(predictions, np.ones((1, len(samples)))).mean()), "folds": {"auc": aucs, **by_fold}}
+    return {
+        "auc": float(aucs.mean()),
+        **means,
+        "auprc": float(_auprc(predictions, np.ones((1, len(samples)))).mean()),
+        "folds": {"auc": aucs, **by_fold},
+    }
 
 
 def calibration_slope(predictions: Predictions, which: int) -> tuple[float, float]:

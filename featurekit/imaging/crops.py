@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -60,10 +59,6 @@ class Facts:
     window: str
     marks: tuple[str, ...]  # digests of its pixels, by which the same image is recognised in any format
     notes: tuple[str, ...]
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Facts":
-        return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()})  # type: ignore[arg-type]
 
 
 def make_crops(
@@ -148,5 +143,5 @@ def _marks(image: Volume, mask: Mask | None) -> tuple[str, ...]:
         section = whole(int(mask.start[0]) + largest)
         samples += [section, section[mask.box[1:]][mask.voxels[largest]]]
     telling = [s for s in samples if len(np.unique(s.ravel()[:: s.size // 4096 | 1])) >= _FEWEST_DISTINCT]
-    digests = (hashlib.sha256(np.ascontiguousarray(sample, np.float32) + np.float32(0)) for sample in telling)
+    digests = (hashlib.sha256((np.ascontiguousarray(sample, np.float32) + 0).data) for sample in telling)
     return tuple(sorted({digest.hexdigest()[:20] for digest in digests}))

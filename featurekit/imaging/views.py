@@ -53,7 +53,7 @@ def _view(image: Volume, mask: Mask | None, axis: int, index: int | None) -> Vie
         extent = np.array(image.shape)[plane]
         return View(axis, index or 0, extent / 2, (extent * spacing).max() / spacing)
     inside = mask.voxels.any(axis=axis) if index is None else mask.voxels.take(index - mask.start[axis], axis)
-    first, last = np.array([np.flatnonzero(inside.any(axis=other))[[0, -1]] for other in (1, 0)]).T
+    first, last = np.array([np.flatnonzero(np.any(inside, axis=other))[[0, -1]] for other in (1, 0)]).T
     side = _MARGIN_FACTOR * ((last + 1 - first) * spacing).max() + _MARGIN_MM
     return View(axis, index or 0, mask.start[plane] + (first + last + 1) / 2, side / spacing)
 

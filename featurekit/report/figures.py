@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import Normal
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from featurekit.report.text import Summary, number
@@ -30,7 +31,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.titlesize": 9,
     "axes.titley": 1.0,
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
@@ -75,7 +76,7 @@ def _panels(
     return figure, axes
 
 
-def _legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], where: str, **options: Any) -> None:
+def _legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], where: Any, **options: Any) -> None:
     if len(names) <= _MOST_NAMED:
         axes.legend(handles, [_short(name, 28) for name in names], loc=where, **options)
 
@@ -126,7 +127,15 @@ def _decision(summary: Summary) -> Figure:
     axes.set(
         yticks=np.arange(0, top, 0.2 if top > 0.5 else 0.1 if top > 0.2 else top / 3).round(2), ylim=(-top / 8, top)
     )
-    _legend(axes, [*lines, *everyone, *nobody], [*names, "Treat all", "Treat none"], "upper center", ncols=3, columnspacing=0.8, handlelength=1.3)
+    _legend(
+        axes,
+        [*lines, *everyone, *nobody],
+        [*names, "Treat all", "Treat none"],
+        "upper center",
+        ncols=3,
+        columnspacing=0.8,
+        handlelength=1.3,
+    )
     return figure
 
 
@@ -143,7 +152,7 @@ def _confusion(summary: Summary) -> Figure:
     axes.set_xticks(places[::step], names[::step], rotation=0 if few else 90)
     axes.set_yticks(places[::step], names[::step], rotation=90 if few else 0, va="center")
     axes.invert_yaxis()
-    for true, called in np.ndindex(counts.shape if len(names) <= _MOST_NAMED else (0, 0)):
+    for true, called in itertools.product(range(len(names) if len(names) <= _MOST_NAMED else 0), repeat=2):
         colour = "white" if shares[true, called] > 0.55 else "black"
         axes.text(
             places[called], places[true], f"{round(counts[true, called], 1):g}", ha="center", va="center", color=colour

@@ -13,11 +13,12 @@ def _data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-_environment = jinja2.Environment(
-    loader=jinja2.PackageLoader("featurekit.report"), autoescape=True, lstrip_blocks=True
-)
+_environment = jinja2.Environment(loader=jinja2.PackageLoader("featurekit.report"), autoescape=True, lstrip_blocks=True)
 _environment.filters |= {one.__name__: one for one in (text.number, text.interval, text.p_value, counted, listed)}
-_environment.filters |= {"data_url": _data_url, "lesion_name": lambda name: f"lesion {name}" if name.isdigit() else name}
+_environment.filters |= {
+    "data_url": _data_url,
+    "lesion_name": lambda name: f"lesion {name}" if name.isdigit() else name,
+}
 load = _environment.get_template
 
 

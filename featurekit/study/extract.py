@@ -62,12 +62,11 @@ class Embeddings:
             write_csv(path, [*text, *names], ([*cells, *(None if v != v else v for v in row)] for cells, row in rows))
 
     def __repr__(self) -> str:
-        extraction = self.extraction
+        extraction, lesions = self.extraction, counted(len(self.cohort.lesions), "lesion")
         lines = [f"Note: {problem}" for problem in self.cohort.problems if problem.warning]
         lines += [f"Left out, since {one.reason}: {listed(one.names)}" for one in self.cohort.excluded]
         lines += [
-            f"{one.name}: {counted(len(self.cohort.lesions), 'lesion')} at {one.recipe.size} px in {one.recipe.precision}"
-            for one in extraction.backbones
+            f"{one.name}: {lesions} at {one.recipe.size} px in {one.recipe.precision}" for one in extraction.backbones
         ]
         return "\n".join([*lines, f"{counted(extraction.computed, 'image')} embedded now; the rest were in the cache."])
 

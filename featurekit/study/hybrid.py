@@ -56,8 +56,8 @@ class Hybrid:
     def fit(self, output: Output, folds: Sequence[Split], more: Sequence[Job]) -> list[Done]:
         """Everything that belongs to some folds, and `more` jobs."""
         baselines, settings = self.baselines(), self.settings
-        names = [[source.name for source in sources] for sources in (self.sources, baselines)]
-        jobs = plan.fold_jobs(folds, self.headline, *names, settings)
+        extractors, simpler = ([source.name for source in sources] for sources in (self.sources, baselines))
+        jobs = plan.fold_jobs(folds, self.headline, extractors, simpler, settings)
         sources = {source.name: source for source in (*self.sources, *baselines)}
         work = Work(sources, self.subjects.samples, settings.keep, settings.seed)
         return run_jobs(work, [*jobs, *more], output.work, settings)

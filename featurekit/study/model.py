@@ -16,7 +16,7 @@ from featurekit.embedding.recipe import Recipe
 from featurekit.errors import InputError
 from featurekit.imaging.crops import CropSettings
 from featurekit.imaging.files import decoding, require
-from featurekit.storage import Arrays, digest, pack, plain, read_json, write, write_json
+from featurekit.storage import Arrays, digest, pack, plain, read_json, restored, write, write_json
 
 MODEL_FORMAT = 1
 WEIGHTS = "weights.safetensors"
@@ -82,14 +82,7 @@ class SavedModel:
             raise InputError(
                 f"The model in {folder} is damaged or was edited: its checksum fails. Restore it from a copy."
             )
-        task, images, recipe = stored["task"], stored["images"], stored["recipe"]
-        nested = {
-            "task": Task(**task | {"classes": tuple(task["classes"])}),
-            "images": images
-            and Images(**images | {"crop": CropSettings(**images["crop"]), "phases": tuple(images["phases"])}),
-            "recipe": recipe and Recipe.from_json(recipe),
-        }
-        return cls(**stored | nested, arrays=arrays)
+        return restored(cls, stored | {"arrays": arrays})
 
 
 def model_arrays(model: Arrays, features: Features) -> Arrays:

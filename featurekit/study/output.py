@@ -10,12 +10,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from featurekit.storage import safe_name, unwritable, write_csv
+from featurekit.storage import read_record, safe_name, unwritable, write_csv, write_record
 from featurekit.study.plan import Candidate, Scored
 from featurekit.study.subjects import Subjects
 
-#: What a study may write, in the order of publishing: results.json stands for a whole set.
-_OURS = ("model", "figures", "predictions.csv", "test-predictions.csv", "report.html", "results.json")
 _PREDICTED = ("patient_id", "lesion_id", "repeat", "fold", "extractor", "classifier", "label", "predicted")
 
 
@@ -30,17 +28,23 @@ class Output:
         self.staged = Path(tempfile.mkdtemp(prefix="staged-", dir=self.work))
 
     def publish(self) -> None:
-        """Only renames happen here, so a full disk cannot leave half of the new files."""
-        for name in _OURS:
-            new, old = self.staged / name, self.folder / name
-            if name == "model" and old.exists():
-                if not new.exists() or _same_model(new, old):
-                    continue
-                old.rename(_beside(old))
-            elif old.is_dir() or (old.exists() and not new.exists()):
-                old.rename(self.staged / f"old-{name}")
-            if new.exists():
-                new.replace(old)
+        """Old files give way only by renames, so a full disk cannot leave half of the new ones."""
+        new_model, old_model, ledger = self.staged / "model", self.folder / "model", self.folder / ".written"
+        files = [path for path in self.staged.rglob("*") if path.is_file() and new_model not in path.parents]
+        names = sorted((path.relative_to(self.staged).as_posix() for path in files), key="results.json".__eq__)
+        before = (read_record(ledger) or ({}, []))[1]
+        write_record(ledger, {}, sorted({*before, *names}))
+        for name in names:
+            (self.folder / name).parent.mkdir(exist_ok=True)
+        if new_model.exists() and not _same_model(new_model, old_model):
+            if old_model.exists():
+                old_model.rename(_beside(old_model))
+            new_model.rename(old_model)
+        # Of what lies in the folder, only what an earlier run wrote may go: the rest is the user's.
+        for name in set(before) - set(names):
+            (self.folder / name).unlink(missing_ok=True)
+        for name in names:  # results.json comes last, and so stands for a whole set
+            (self.staged / name).replace(self.folder / name)
         shutil.rmtree(self.work)
 
 

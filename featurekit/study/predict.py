@@ -79,11 +79,9 @@ def predict(model: str | os.PathLike[str], manifest: Any = MANIFEST, **options: 
         needs = "images, so give it a --manifest" if saved.images else "a feature table, so give it one with --table"
         raise InputError(f"The model in {folder} was trained on {needs}.")
     if saved.images:
-        own = folder / WEIGHTS
-        weights = settings.weights or (own if own.is_file() else "")
-        applied = _on_images(
-            saved, saved.images, manifest, replace(settings, weights=weights and str(Path(weights).absolute()))
-        )
+        if weights := settings.weights or next(folder.glob(WEIGHTS), None):
+            settings = replace(settings, weights=str(Path(weights).absolute()))
+        applied = _on_images(saved, saved.images, manifest, settings)
     else:
         read = read_table(table, settings, saved.columns)
         values = read.rows_of(read.cohort.sound())

@@ -57,7 +57,7 @@ def scan(
     overwrite: bool = False,
     workers: int = 0,
 ) -> Scanned:
-    """Write a manifest for an export. `labels` is a sheet or DataFrame of diagnoses; the rest are the command's options."""
+    """Write a manifest for an export. `labels` is a sheet or DataFrame; the options are the command's."""
     target, notes = Path(manifest), Notes()
     if target.suffix.lower() != ".csv" or masks not in ("own", "shared", "none") or workers < 0:
         raise InputError(f"The manifest is a .csv file and masks is own, shared or none; got {target} and {masks!r}.")

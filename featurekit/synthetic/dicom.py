@@ -63,7 +63,7 @@ def _dataset(patient: str, modality: str, kind: uid.UID, number: int) -> Dataset
     return dataset
 
 
-def _save(dataset: Dataset, path: Path, instance: str) -> None:
+def _save(dataset: Dataset, path: Path, instance: uid.UID) -> None:
     dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = instance
     dataset.save_as(stream := io.BytesIO(), enforce_file_format=True)
     write(path, stream.getvalue(), durable=False)
@@ -71,7 +71,8 @@ def _save(dataset: Dataset, path: Path, instance: str) -> None:
 
 def _item(**elements: object) -> Dataset:
     item = Dataset()
-    item.update(elements)
+    for keyword, value in elements.items():
+        setattr(item, keyword, value)
     return item
 
 

@@ -10,7 +10,7 @@ _LENGTH = 3.0  # of a typical standardised vector, whatever its number of featur
 
 
 class SliceEncoder(nn.Module):
-    """From crops of bytes to standardised vectors. Without a `network` it takes cached vectors, and only standardises."""
+    """From crops of bytes to standardised vectors. Without a `network` it only standardises cached vectors."""
 
     centre: torch.Tensor
     scale: torch.Tensor

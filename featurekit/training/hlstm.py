@@ -89,7 +89,8 @@ class LastStates(nn.Module):
 class HLSTM(Hierarchy):
     """`backbone` is any module from slices to (slices, `features`), shared by all `phases`.
 
-    >>> network = HLSTM(nn.Sequential(nn.Conv2d(1, 8, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten()), 8, phases=4, classes=3)
+    >>> backbone = nn.Sequential(nn.Conv2d(1, 8, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    >>> network = HLSTM(backbone, features=8, phases=4, classes=3)
     >>> counts = torch.tensor([[3, 2, 0, 0], [1, 0, 4, 2]])
     >>> network(torch.rand(12, 1, 32, 32), counts).softmax(dim=1).shape
     torch.Size([2, 3])

@@ -50,14 +50,15 @@ class ResNet3D(LesionNetwork):
 
     def __init__(self, phases: int, classes: int, depth: int = DEPTH) -> None:
         super().__init__()
-        self.depth, self.backbone = depth, r3d_18()
-        self.backbone.stem = nn.Sequential(
+        body = r3d_18()
+        self.depth, self.backbone = depth, body
+        body.stem = nn.Sequential(
             nn.Conv3d(phases, 64, (3, 7, 7), 2, (1, 3, 3), bias=False),
             nn.BatchNorm3d(64),
             nn.ReLU(),
             nn.MaxPool3d(3, 2, 1),
         )
-        self.output, self.backbone.fc = nn.Linear(self.backbone.fc.in_features, classes), nn.Identity()
+        self.output, body.fc = nn.Linear(body.fc.in_features, classes), nn.Identity()
         for name, module in list(self.backbone.named_modules()):
             if isinstance(module, nn.BatchNorm3d):
                 self.backbone.set_submodule(name, nn.GroupNorm(_GROUPS, module.num_features))

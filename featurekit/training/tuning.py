@@ -62,7 +62,10 @@ def tune_and_embed(
         file = weights.pack(network.body.state_dict(), network.tuned_on)
         embedder = Embedder(request, settings.device, network.cpu())
         made = parallel.on_threads(lambda scan: embedder(Crops.of(crops[scan])), cohort.scans, engine.workers)
-        pairs = [(one["stages"].mean(axis=0), one["vectors"].mean(axis=0)) for one in track(made, "Embedding", len(cohort.scans))]
+        pairs = [
+            (one["stages"].mean(axis=0), one["vectors"].mean(axis=0))
+            for one in track(made, "Embedding", len(cohort.scans))
+        ]
     stages, vectors = map(np.stack, zip(*pairs))
     return {"stages": stages[:, None], "vectors": vectors[:, None]}, replace(embedder.recipe, published=False), file
 

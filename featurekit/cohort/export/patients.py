@@ -47,12 +47,14 @@ def _in_path(depth: int, known: Collection[str]) -> Namer:
     loose = set(map(_loose, known))
 
     def name(item: Item) -> str | None:
-        """The longest run of a part's words that is a known ID, the leftmost first; or else the whole part."""
+        """The longest run of words that is a known ID and skips no number; or else the whole part."""
         parts = [part for part in item.parts if not is_generic(part)]
         if depth >= len(parts):
             return None
         spans = [match.span() for match in re.finditer(r"[^\s_.-]+", parts[depth])]
-        runs = (parts[depth][start:stop] for start, _ in spans[:1] for _, stop in reversed(spans))
+        numbered = [span for span in spans if re.search(r"\d", parts[depth][slice(*span)])]
+        starts = [start for start, _ in spans if not numbered or start <= numbered[0][0]]
+        runs = (parts[depth][start:stop] for start in starts for _, stop in reversed(spans) if stop > start)
         return next((run for run in runs if _loose(run) in loose), parts[depth])
 
     return name

@@ -23,7 +23,7 @@ class Proposed:
 def propose(
     pairs: Sequence[Pair], diagnoses: Diagnoses | None, wanted: Sequence[str], mapped: Mapping[str, str], notes: Notes
 ) -> list[Proposed]:
-    """`wanted` are patterns of structures that take the patient's diagnosis, and `mapped` those with a label of their own."""
+    """`wanted` are patterns of structures that take the patient's diagnosis; `mapped` ones have their own label."""
     names = Counter(pair.name for pair in pairs)
     for pattern in (*wanted, *mapped):
         if not any(_matching(name, [pattern]) for name in names):
@@ -57,8 +57,8 @@ def _refuse_unclear(structures: Mapping[str, set[str]], notes: Notes) -> None:
     if torn := [patient for patient, own in structures.items() if len(own) > 1]:
         raise InputError(
             f"The sheet gives one diagnosis, but there are several structures for {counted(len(torn), 'patient')} "
-            f"({listed(torn, 3)}): {listed(names, 40)}. Give those with a label of their own as --roi-label wall=normal, "
-            "or name those that the diagnosis holds for with --roi; * stands for anything."
+            f"({listed(torn, 3)}): {listed(names, 40)}. Give those with a label of their own as "
+            "--roi-label wall=normal, or name those that the diagnosis holds for with --roi; * is a wildcard."
         )
     if len(names) > 1:
         notes.add("Structures that took their patient's diagnosis", listed(names, 40))

@@ -11,7 +11,7 @@ Outlines = Sequence[np.ndarray]
 
 
 def fill_slices(slices: Mapping[int, Sequence[Outlines]], shape: tuple[int, ...]) -> Mask | None:
-    """A mask from the shapes on each slice. A shape is a list of (n, 2) outlines in (row, column); shapes are joined."""
+    """The union of the shapes on each slice. A shape is a list of (n, 2) outlines in (row, column)."""
     inside = {index: shapes for index, shapes in slices.items() if 0 <= index < shape[0]}
     if not inside:
         return None

@@ -1,0 +1,52 @@
+"""Whole processes, by turns with the plain timm and scikit-learn script.
+
+    FEATUREKIT_TEST_DATA=FOLDER python benchmarks/against_plain.py [ROUNDS]
+
+The median of the rounds counts. Weights are on disk beforehand.
+"""
+
+import shutil
+import statistics
+import sys
+from collections import defaultdict
+
+from measuring import FEATUREKIT, measure, real_data, scratch
+
+LABELS = {"bladder_mri": ("NMIBC", "MIBC"), "lung_ct": ("1,2", "4,5")}
+
+
+def one_round(data, cohort):
+    manifest, plain = data / "cohorts" / cohort / "manifest.csv", [sys.executable, data / "baseline" / "plain.py"]
+    task = ["--class", "first={}".format(*LABELS[cohort]), "--class", "second={1}".format(*LABELS[cohort])]
+
+    def ours(*arguments, empty=False):
+        if empty:
+            shutil.rmtree("featurekit-out", ignore_errors=True)
+        return measure(*FEATUREKIT, *arguments, "--manifest", manifest).seconds
+
+    same_work = ["extract", "--size", 224, "--slices", "largest"]
+    first = ours(*same_work, "--precision", "float32", empty=True)
+    extract = measure(*plain, "extract", manifest, "plain.npz").seconds
+    found = {"extract, float32": (first, extract), "extract": (ours(*same_work, empty=True), extract)}
+    found["extract, full cache"] = (ours(*same_work), extract)
+    classify = measure(*plain, "classify", "plain.npz", *LABELS[cohort]).seconds
+    found["select-and-classify"] = (ours("select-and-classify", *task, "--repeats", 1, "--permutations", 0), classify)
+    found["run"] = (ours("run", *task, empty=True), extract + classify)
+    return found
+
+
+if __name__ == "__main__":
+    data, rounds = real_data(), int(sys.argv[1]) if sys.argv[1:] else 3
+    with scratch():
+        print(f"--help: {min(measure(*FEATUREKIT, '--help').seconds for _ in range(5)):.2f} s")
+        for cohort in LABELS:
+            times = defaultdict(list)
+            for _ in range(rounds):
+                for name, pair in one_round(data, cohort).items():
+                    times[name].append(pair)
+            for name, pairs in times.items():
+                ours, plain = map(statistics.median, zip(*pairs))
+                each = ", ".join(f"{theirs / own:.1f}" for own, theirs in pairs)
+                print(
+                    f"{cohort:12} {name:20} {ours:5.1f} s, plain {plain:5.1f} s: {plain / ours:.1f}x (rounds: {each})"
+                )

@@ -10,6 +10,7 @@ import os
 os.environ |= {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}  # both runtimes report home unless told before import
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
@@ -25,6 +26,7 @@ from featurekit.embedding.recipe import Request
 from featurekit.imaging.crops import Crops, CropSettings
 
 CORES, BURST = parallel.cores(), 20
+THREADS = ThreadPoolExecutor(CORES)  # they last, as in an extraction and as OpenVINO's do
 
 
 def runners(name, size, precision):
@@ -46,16 +48,14 @@ def runners(name, size, precision):
         queue.wait_all()
 
     found = {
-        "featurekit": lambda: list(parallel.on_threads(embedder, [crops] * count, CORES)),
+        "featurekit": lambda: list(THREADS.map(embedder, [crops] * count)),
         "OpenVINO": with_openvino,
     }
     if precision == "float32":  # its CPU provider has no bfloat16 convolution
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession("network.onnx", options)
-        found["ONNX Runtime"] = lambda: list(
-            parallel.on_threads(lambda x: session.run(None, {"x": x}), [image] * count, CORES)
-        )
+        found["ONNX Runtime"] = lambda: list(THREADS.map(lambda x: session.run(None, {"x": x}), [image] * count))
     return found
 
 

@@ -23,8 +23,9 @@ _PRETRAINED_RATE, _SCRATCH_RATE = 0.03, 0.1  # of --learning-rate, for an ImageN
 _L2 = 1e-4
 _LONGEST_GRADIENT = 5.0
 _STANDARDISED_BY = 48  # lesions
-_SAVE_SECONDS = 120
-_WORTH_TELLING = 60  # seconds
+_SAVE_SECONDS = 120  # within an epoch
+_QUICK_EPOCHS_SECONDS = 3  # epochs that take less are not each worth a checkpoint
+_MEASURED_SECONDS, _WORTH_TELLING = 3, 300  # before the time that is left is told, and the least that is
 
 
 @dataclass(frozen=True)
@@ -79,16 +80,18 @@ def train(engine: Engine, course: Course, settings: Settings, checkpoint: Path, 
                 raise InputError(
                     f"Training broke down in epoch {epoch + 1}: the loss is {loss}. Lower --learning-rate."
                 )
-            torch.nn.utils.clip_grad_norm_(network.parameters(), _LONGEST_GRADIENT)
+            torch.nn.utils.clip_grad_norm_(network.parameters(), _LONGEST_GRADIENT, foreach=engine.device.type != "mps")
             optimiser.step()
             history.step, history.loss, taken = history.step + 1, history.loss + loss / steps, taken + 1
-            if announce and taken == min(2, steps):
-                _foretell((time.monotonic() - started) / taken * steps, settings.epochs, announce)
+            if announce and taken > 1 and (spent := time.monotonic() - started) > _MEASURED_SECONDS:
+                _foretell(spent / taken * steps, settings.epochs, announce)
+                announce = 0
             if time.monotonic() - saved > _SAVE_SECONDS:
                 saved = _save(checkpoint, engine, optimiser, history, best)
         history.close_epoch(course.validate() if course.validate else None, settings)
         best = state_of(network) if history.best == len(history.epochs) else best
-        saved = _save(checkpoint, engine, optimiser, history, best)
+        if history.finished or time.monotonic() - saved > _QUICK_EPOCHS_SECONDS:
+            saved = _save(checkpoint, engine, optimiser, history, best)
     load_state(network, best)
     return history
 
@@ -168,7 +171,7 @@ def _foretell(epoch: float, epochs: int, runs: int) -> None:
 
 def _duration(seconds: float) -> str:
     return (
-        f"{seconds:.0f} s"
+        f"{max(seconds, 1):.0f} s"
         if seconds < 100
         else f"{seconds / 60:.0f} min"
         if seconds < 6000

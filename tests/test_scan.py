@@ -105,3 +105,26 @@ def test_two_diagnoses_for_one_patient_are_refused():
     series("A", "A")
     with pytest.raises(InputError, match="rows 2, 3"):
         featurekit.scan("export", labels=sheet("A", "A", Diagnosis=["T1", "T2"]))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["c1-5_1", "c1-5_2"], [("1", None), ("2", None)]),
+        (["c1-5_1_t2", "c1-5_2_t2"], [("1", None), ("2", None)]),
+        (["c1-5_01_plain", "c1-5_02_portal_venous"], [("1", "plain"), ("1", "venous")]),
+    ],
+)
+def test_a_patients_files_are_lesions_or_phases(names, expected):
+    for name in names:
+        for folder, array in zip(("images", "masks"), lesion()):
+            save(array, f"export/{folder}/{name}.nii")
+    featurekit.scan("export", labels=sheet("c1-5"))
+    assert written("lesion_id", "phase") == expected
+
+
+def test_numbered_masks_of_one_image_are_structures():
+    for name, array in zip(("A", "A_mask1", "A_mask2"), (*lesion(), lesion()[1])):
+        save(array, f"export/{name}.nii")
+    featurekit.scan("export", labels=sheet("A"), roi_label={"2": "normal"})
+    assert written("mask", "label") == [("export/A_mask1.nii", "T2"), ("export/A_mask2.nii", "normal")]

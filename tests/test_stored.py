@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens, and gives the same numbers. The files in stored/ are never written again."""
+"""What earlier releases stored still opens, and gives the same numbers. Files in stored/ are never rewritten."""
 
 from pathlib import Path
 

@@ -115,6 +115,11 @@ def test_a_table_that_cannot_be_studied_is_refused(change, message):
         featurekit.select_and_classify(table=change(make_table()))
 
 
+def test_the_texture_feature_id_is_not_the_id_column():
+    table = make_table().rename(columns={"patient_id": "ID", "x0": "Id"})
+    assert featurekit.select_and_classify(table=table, id_column="ID", **QUICK).summary["counts"]["patients"] == 60
+
+
 def test_few_patients_lower_the_folds_and_say_so():
     results = featurekit.select_and_classify(table=make_table(6), permutations=20)
     assert "3 folds, not 10" in str(results)

@@ -72,11 +72,11 @@ def read_manifest(source: Any, settings: Settings) -> Cohort:
             Problem("roi is set, but there is no mask. Name the mask.", row.number) for row in rows if row["roi"]
         ]
     problems += blank(rows, "phase", "Name the phase of every row.") if any(row["phase"] for row in rows) else []
-    lesions = []
+    lesions, order = [], phases.in_order({phases.canonical(row["phase"]) for row in rows}, settings.phase_order)
     for patient_rows in grouped([row for row in rows if row["patient_id"] and row["image"]], "patient_id"):
         for lesion_id, own in _lesions(patient_rows, problems).items():
-            lesions.append(to_lesion(lesion_id, own, problems, tuple(sorted(map(scan, own), key=lambda s: s.phase))))
-    order = phases.in_order({scan.phase for lesion in lesions for scan in lesion.scans}, settings.phase_order)
+            scans = sorted(map(scan, own), key=lambda one: order.index(one.phase))
+            lesions.append(to_lesion(lesion_id, own, problems, tuple(scans)))
     return to_cohort(lesions, problems, order)
 
 

@@ -62,7 +62,7 @@ def read_scans(
         partial(read_scan, settings=settings, sizes=sizes),
         scans,
         workers if effort >= _WORTH_PROCESSES else 1,
-        batch=min(max(len(scans) // (8 * workers), 1), 16 if ahead else 2),
+        batch=min(max(len(scans) // (8 * workers), 1), 16 if ahead else 1),
         ahead=ahead,
     )
 

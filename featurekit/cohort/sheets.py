@@ -38,6 +38,8 @@ class Sheet:
 
     def column(self, name: str) -> int | None:
         found = [index for index, header in enumerate(self.header) if key(header) == key(name)]
+        if self.header.count(name) == 1 and key(name) == "id":  # `Id` is also a texture feature
+            return self.header.index(name)
         if len(found) > 1:
             raise InputError(f"{self.name} has {len(found)} columns called {name!r}. Rename all but one.")
         return found[0] if found else None

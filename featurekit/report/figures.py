@@ -163,10 +163,10 @@ def _confusion(summary: Summary) -> Figure:
 def _f1(summary: Summary) -> Figure:
     figure, (axes,) = _panels("", "F1", columns=2)
     extractors, classifiers = (sorted({row[key] for row in summary["grid"]}) for key in ("extractor", "classifier"))
-    width, bars = 0.8 / len(classifiers), []
+    width, bars = min(0.8 / len(classifiers), 0.15 * len(extractors)), []
     for at, classifier in enumerate(classifiers):
         rows = [row for row in summary["grid"] if row["classifier"] == classifier]
-        places = [extractors.index(row["extractor"]) + (at + 0.5) * width - 0.4 for row in rows]
+        places = [extractors.index(row["extractor"]) + (at + 0.5 - len(classifiers) / 2) * width for row in rows]
         bars.append(axes.bar(places, [row["f1"] for row in rows], 0.92 * width))
         axes.bar_label(bars[-1], fmt="%.2f", fontsize=7, rotation=90 if len(summary["grid"]) > 14 else 0, padding=2)
     axes.set(ylim=(0, 1.1), yticks=_TICKS, xlim=(-0.5, len(extractors) - 0.5))
@@ -208,7 +208,7 @@ def _learning(summary: Summary) -> Figure:
         ]
         auc.plot(epochs, aucs, ".-", color=_COLOURS[1])
         kept = auc.plot(run["best"], aucs[run["best"] - 1], "o", color="black", fillstyle="none", markersize=7)
-    auc.set_ylabel("Validation AUC")
+    auc.set(ylabel="Validation AUC", ylim=(min(auc.get_ylim()[0], 0.5), 1.02))
     for axes in (loss, auc):
         axes.locator_params("x", integer=True, min_n_ticks=1)
     _legend(loss, lines, ["Training", "Validation"], "upper right")

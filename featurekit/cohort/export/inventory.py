@@ -35,8 +35,7 @@ class Item:
 
     @property
     def words(self) -> tuple[str, ...]:
-        """Its path without what only says whether it is an image or a mask."""
-        return tuple(w for w in words_of(*self.parts) if not (_MASK_WORD.fullmatch(w) or _IMAGE_WORD.fullmatch(w)))
+        return telling_words(*self.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +71,13 @@ class Notes:
 
 
 def words_of(*texts: str) -> list[str]:
-    return [word for text in texts for word in re.split(r"[\s_.,-]+", text.casefold()) if word]
+    """'P1_mask2' is p1, mask and 2."""
+    return re.findall(r"(?:mask|seg|label|roi)(?=\d)|[^\s_.,-]+", " ".join(texts).casefold())
 
 
-def is_generic(part: str) -> bool:
-    return all(_MASK_WORD.fullmatch(word) or _IMAGE_WORD.fullmatch(word) for word in words_of(part))
+def telling_words(*texts: str) -> tuple[str, ...]:
+    """Without those that only say whether a file is an image or a mask."""
+    return tuple(word for word in words_of(*texts) if not (_MASK_WORD.fullmatch(word) or _IMAGE_WORD.fullmatch(word)))
 
 
 def take_inventory(root: Path, workers: int, notes: Notes) -> tuple[list[Picture], list[Outline]]:

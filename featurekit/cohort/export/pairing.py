@@ -1,11 +1,12 @@
 """Which images an outline was drawn on."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from featurekit.cohort import phases
-from featurekit.cohort.export.inventory import Item, Notes, Outline, Picture, words_of
+from featurekit.cohort.export.inventory import Item, Notes, Outline, Picture, telling_words, words_of
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ def pair_up(
                 "begins", [outline.words]
             )
             found = found if len({patients[picture] for picture in found}) == 1 else []
-            phase = phases.from_description(" ".join(outline.words))
-            alike = [p for p in found or own if phase and phase_named(p) == phase] or found or own
+            phase = phase_named(patients[outline], outline)
+            alike = [p for p in found or own if phase and phase_named(patients[p], p) == phase] or found or own
             found = alike if found else []
         # One mask for several series is a registration that only the user can vouch for.
         if not (found and (len(found) == 1 or not found[0].series)):
@@ -81,7 +82,14 @@ def pair_up(
     return pairs
 
 
-def phase_named(picture: Picture) -> str:
-    """The phase that a series' description or the last part of its path names, if any."""
-    described = phases.from_description(picture.header.description) if picture.header else ""
-    return described or phases.from_description(picture.parts[-1] if picture.parts else "")
+def beyond(patient: str, item: Item) -> str:
+    """What a path says beyond its patient, whose ID may stand in a folder's name and again in the file's."""
+    own = re.escape(" ".join(telling_words(patient)))
+    parts = (" ".join(telling_words(part)) for part in item.parts)
+    return " ".join(" ".join(re.sub(rf"(?<!\S){own}(?!\S)", "", part, count=1) for part in parts).split())
+
+
+def phase_named(patient: str, item: Item) -> str:
+    """The phase that a series' description or else its path names, if any."""
+    described = phases.from_description(item.header.description) if item.header else ""
+    return described or phases.from_description(beyond(patient, item))

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 
-from featurekit.cohort.export.inventory import Item, Notes, is_generic
+from featurekit.cohort.export.inventory import Item, Notes, telling_words
 
 _DEEPEST = 4  # folders below the export in which a patient's ID is looked for
 Namer = Callable[[Item], str | None]
@@ -48,7 +48,7 @@ def _in_path(depth: int, known: Collection[str]) -> Namer:
 
     def name(item: Item) -> str | None:
         """The longest run of words that is a known ID and skips no number; or else the whole part."""
-        parts = [part for part in item.parts if not is_generic(part)]
+        parts = [part for part in item.parts if telling_words(part)]
         if depth >= len(parts):
             return None
         spans = [match.span() for match in re.finditer(r"[^\s_.-]+", parts[depth])]
@@ -74,6 +74,6 @@ def _loose(name: str) -> str:
 
 
 def _guess(item: Item, notes: Notes) -> str:
-    name = next((part for part in item.parts if not is_generic(part)), item.path.stem)
+    name = next((part for part in item.parts if telling_words(part)), item.path.stem)
     notes.add("Patient IDs taken from paths; all of one patient's rows must share theirs", name)
     return name

@@ -1,14 +1,15 @@
 """Pairs of images and structures as a manifest's rows, with phases and labels."""
 
 import fnmatch
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from featurekit.cohort import phases
 from featurekit.cohort.export.diagnoses import Diagnoses
-from featurekit.cohort.export.inventory import Notes, words_of
-from featurekit.cohort.export.pairing import Pair, phase_named
+from featurekit.cohort.export.inventory import Notes, Picture
+from featurekit.cohort.export.pairing import Pair, beyond, phase_named
 from featurekit.errors import InputError, counted, listed
 
 
@@ -31,10 +32,13 @@ def propose(
                 f"No structure is called {pattern!r}. There are: {listed(sorted(filter(None, names)), 40)}."
             )
     lesions: dict[tuple[str, str], list[Pair]] = defaultdict(list)
+    apart = _apart(pairs)
     for pair in pairs:
         own = _matching(pair.name, mapped)
         if mapped[own] if own else (not wanted or _matching(pair.name, wanted)):
-            lesions[pair.patient, " ".join(filter(None, (_apart(pair), pair.name.casefold()))) or "1"].append(pair)
+            lesions[
+                pair.patient, " ".join(filter(None, (apart.get(pair.picture), pair.name.casefold()))) or "1"
+            ].append(pair)
     several = 2 * sum(len({pair.picture for pair in own}) > 1 for own in lesions.values()) >= len(lesions)
     rows, unclear = [], defaultdict(set)
     for (patient, lesion), group in sorted(lesions.items(), key=lambda item: (item[0][0], phases.natural(item[0][1]))):
@@ -72,18 +76,17 @@ def _matching(name: str, patterns: Iterable[str]) -> str:
     )
 
 
-def _rest(pair: Pair) -> str:
-    """What an image's path says beyond its patient."""
-    words = list(pair.picture.words)
-    for word in words_of(pair.patient) * 2:  # the ID may stand in a folder's name and again in the file's
-        if word in words and (words.index(word) < len(words) - 1 or len(words) == 1):
-            words.remove(word)
-    return " ".join(words)
-
-
-def _apart(pair: Pair) -> str:
-    """A patient's image files show separate lesions, unless they are named as phases or share a mask."""
-    return "" if pair.picture.series or pair.shared or phase_named(pair.picture) else _rest(pair)
+def _apart(pairs: Sequence[Pair]) -> dict[Picture, str]:
+    """A patient's image files show separate lesions, unless they share a mask or are named as different phases."""
+    files = {pair.picture: pair.patient for pair in pairs if not (pair.picture.series or pair.shared)}
+    named = {picture: (patient, phase_named(patient, picture)) for picture, patient in files.items()}
+    repeating = {patient for (patient, phase), count in Counter(named.values()).items() if phase and count > 1}
+    found = {}
+    for picture, (patient, phase) in named.items():
+        words = beyond(patient, picture).split()
+        numbers = [word for word in words if re.fullmatch(r"(?:l|lesion|tumou?r)?\d+", word) and patient in repeating]
+        found[picture] = " ".join(numbers if phase else words)
+    return found
 
 
 def _by_phase(group: Sequence[Pair], several: bool, notes: Notes) -> dict[str, Pair]:
@@ -91,7 +94,7 @@ def _by_phase(group: Sequence[Pair], several: bool, notes: Notes) -> dict[str, P
     pictures = sorted(
         {pair.picture for pair in group}, key=lambda one: (one.header.time if one.header else "", str(one))
     )
-    named = {picture: phase_named(picture) for picture in pictures}
+    named = {picture: phase_named(group[0].patient, picture) for picture in pictures}
     contrast_series = len(pictures) == len(phases.LIVER) and all(
         one.header and one.header.modality == "CT" for one in pictures
     )
@@ -104,7 +107,9 @@ def _by_phase(group: Sequence[Pair], several: bool, notes: Notes) -> dict[str, P
     ):
         picture, phase = pair.picture, named[pair.picture] if several else ""
         if several and not phase:
-            phase = by_time.get(picture) or (f"phase{pictures.index(picture) + 1}" if picture.series else _rest(pair))
+            phase = by_time.get(picture) or (
+                f"phase{pictures.index(picture) + 1}" if picture.series else beyond(pair.patient, picture)
+            )
             notes.add("Phases guessed from times or names", f"{picture}: {phase}")
         if (first := found.setdefault(phase, pair)) is not pair:
             what = pair.outline.path if pair.outline and first.picture is picture else picture

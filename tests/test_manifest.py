@@ -6,6 +6,7 @@ import pytest
 
 from featurekit import InputError
 from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.table import read_table
 from featurekit.cohort.tasks import apply_task, choose_task
 from featurekit.settings import Settings, configure
 
@@ -138,3 +139,23 @@ def test_a_faulty_study_toml_is_refused(text, message):
 def test_an_option_that_a_command_would_ignore_is_refused():
     with pytest.raises(InputError, match="does not take size"):
         configure("select-and-classify", "manifest.csv", {"size": 64})
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("1,234.5;0.25", [1234.5, 0.25]),
+        ("1.234,5;1,234", [1234.5, 1.234]),
+        ("1 234 567;-0,5", [1234567, -0.5]),
+        ("1.234;12", [1.234, 12]),
+        ("1,234;12", None),
+        ("1.234;0,5", None),
+    ],
+)
+def test_separators_in_numbers_are_read_or_questioned(cells, expected):
+    Path("table.csv").write_text(f"patient_id;label;a;b\np;1;{cells}")
+    if expected:
+        assert read_table("table.csv", Settings()).values.tolist() == [expected]
+    else:
+        with pytest.raises(InputError, match=r"row 2: 1.234 could be"):
+            read_table("table.csv", Settings())

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featurekit.cohort.cells import Numbers, is_missing, number
 from featurekit.cohort.lesions import Lesion
-from featurekit.cohort.sheets import is_missing, key, number
+from featurekit.cohort.sheets import key
 from featurekit.errors import InputError
 
 _MOST_LEVELS = 30
@@ -40,9 +41,11 @@ class Covariate:
             return np.array(
                 [[np.nan if is_missing(c) else c.casefold() == level for level in self.levels] for c in cells]
             )
+        numbers = Numbers()
         for lesion, cell in zip(lesions, cells):
-            if number(cell) is None:
+            if numbers.read(cell, lesion.row) is None:
                 raise InputError(f"row {lesion.row}: {self.name} is {cell!r}, among numbers. Write one plain number.")
+        numbers.refuse_doubt(self.name)
         return np.array([[number(cell)] for cell in cells], float)
 
 

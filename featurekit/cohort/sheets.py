@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import itertools
-import math
 import re
 import unicodedata
 import zipfile
@@ -24,7 +23,6 @@ MAX_SHEET_BYTES = 2**30
 _HEADER_WITHIN = 200  # rows; a title or a template's comments may stand above it
 _DELIMITERS = ",;\t|"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
-_MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "unknown"))
 Rows = Iterable[tuple[int, Sequence[str]]]
 
 
@@ -49,20 +47,6 @@ class Sheet:
 def key(header: str) -> str:
     """'Patient ID', 'patient_id' and 'PatientID' are one name."""
     return re.sub(r"[\s_-]+", "", header).casefold()
-
-
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in _MISSING
-
-
-def number(cell: str) -> float | None:
-    """A cell as a number, NaN if it is missing, or None if it is text. A decimal comma counts as a point."""
-    if is_missing(cell) or cell.startswith(("#DIV", "#NUM", "#VALUE")):
-        return math.nan
-    try:
-        return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        return None
 
 
 def read_sheet(source: Any, required: Sequence[Sequence[str]], remedy: str) -> Sheet:

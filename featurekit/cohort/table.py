@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from featurekit.cohort.cells import Numbers
 from featurekit.cohort.lesions import Cohort, Exclusion
 from featurekit.cohort.manifest import COLUMNS, Row, columns_of, headers_of, to_cohort, to_lesion
-from featurekit.cohort.sheets import key, number, read_sheet
+from featurekit.cohort.sheets import key, read_sheet
 from featurekit.errors import InputError, Problem, counted, listed
 from featurekit.settings import Settings
 from featurekit.storage import digest
@@ -50,11 +51,12 @@ def read_table(source: Any, settings: Settings, wanted: Sequence[str] = ()) -> T
         and not (_NO_FEATURE.fullmatch(key(header)) or key(header) in map(key, COLUMNS))
         and not any(fnmatch.fnmatch(header.casefold(), pattern.casefold()) for pattern in settings.ignore)
     ]
-    rows, vectors = [], []
+    rows, vectors, numbers = [], [], Numbers()
     text: dict[int, list[tuple[int, str]]] = defaultdict(list)
     for position, cells in sheet.rows:
         rows.append(Row(position, {name: cells[at] for name, at in kept.items()}))
-        vectors.append(_numbers([cells[at] for at in candidates], position, text))
+        vectors.append(_numbers([cells[at] for at in candidates], position, text, numbers))
+    numbers.refuse_doubt(sheet.name)
     values = np.array(vectors)
     values[~np.isfinite(values)] = np.nan
     names = [sheet.header[at] for at in candidates]
@@ -65,13 +67,13 @@ def read_table(source: Any, settings: Settings, wanted: Sequence[str] = ()) -> T
     return _as_table(rows, tuple(names), values, [Problem(note, warning=True)] if unused else [])
 
 
-def _numbers(cells: list[str], position: int, text: dict[int, list[tuple[int, str]]]) -> np.ndarray:
+def _numbers(cells: list[str], position: int, text: dict[int, list[tuple[int, str]]], numbers: Numbers) -> np.ndarray:
     try:
         if not any("_" in cell for cell in cells):  # Python would read 1_2 as twelve
             return np.array(cells, float)
     except ValueError:
         pass
-    parsed = [number(cell) for cell in cells]
+    parsed = [numbers.read(cell, position) for cell in cells]
     for at in (at for at, value in enumerate(parsed) if value is None):
         text[at].append((position, cells[at]))
     return np.array(parsed, float)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from featurekit.cohort.cells import is_missing, number
 from featurekit.cohort.lesions import Cohort
 from featurekit.cohort.phases import natural, words
-from featurekit.cohort.sheets import is_missing, number
 from featurekit.errors import InputError, Problem, listed
 from featurekit.settings import Settings, pairs
 

@@ -19,6 +19,7 @@ NAMED = {
 PERCENTILES = "percentiles"
 UNKNOWN_MODALITY = "nothing says whether this is CT, so percentiles are used; add a modality column, or --modality"
 _CT = (NAMED["lung"], NAMED["soft-tissue"], NAMED["liver"])
+_UNSCALED = ("MR", "PT", "US", "NM", "MG", "CR", "DX", "XA")  # DICOM's names of modalities without fixed units
 _PERCENT = (0.5, 99.5)
 _NUMBER = r"([-+]?\d+(?:\.\d+)?)"
 
@@ -78,7 +79,7 @@ def choose(text: str, image: Volume, modality: str, values: np.ndarray) -> Windo
                 "nearly blank. If they are not Hounsfield units, use --window percentile."
             )
         return window
-    notes = {"": (UNKNOWN_MODALITY,), "CT": ("this CT holds display values, so percentiles are used",)}
+    notes = dict.fromkeys(_UNSCALED, ()) | {"CT": ("this CT holds display values, so percentiles are used",)}
     bottom, top = np.percentile(values[values != 0], _PERCENT)
     limits = (float(bottom), float(top)) if bottom < top else (low, high)
-    return Window(PERCENTILES, (limits,), image.inverted, notes.get(modality, ()) if auto else ())
+    return Window(PERCENTILES, (limits,), image.inverted, notes.get(modality, (UNKNOWN_MODALITY,)) if auto else ())

@@ -171,7 +171,7 @@ def _write(output: Output, saved: SavedModel, applied: _Applied, settings: Setti
     found["headline"] = {"extractor": saved.extractor, "classifier": saved.classifier, "threshold": saved.threshold}
     found["headline"] |= summary.described(scored.predictions, settings.seed)
     found["headline"]["permutation_p"] = held_out_p_value(scored.predictions, settings.permutations, settings.seed)
-    found |= {"notes": notes, "model": saved.about, "images": saved.images}
+    found |= {"notes": list(dict.fromkeys([*found["notes"], *notes])), "model": saved.about, "images": saved.images}
     if applied.seen:
         paint = examples.thumbnails(subjects, applied.seen)
         found["examples"] = examples.write_examples(output.staged, subjects, scored, paint)

@@ -4,6 +4,8 @@ import gc
 import itertools
 import os
 import signal
+import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -16,7 +18,7 @@ from featurekit.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _AHEAD = 4  # jobs in flight for each worker, which bounds the memory of waiting results
-_IDLE_SECONDS = 10  # after which a process ends, also one whose parent was killed
+_IDLE_SECONDS = 30
 _CONNECT_SECONDS = 15
 #: New objects between garbage collections. Our libraries make a million lasting ones, which each collection walks.
 RARELY = 200_000
@@ -61,7 +63,7 @@ def processes(workers: int) -> Iterator[Executor]:
     from joblib.externals.loky import ProcessPoolExecutor
 
     quiet = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
-    pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=quiet, initializer=_step_back)
+    pool = ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=quiet, initializer=_serve, initargs=(os.getpid(),))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")  # an idle one, which is replaced
         try:
@@ -76,7 +78,15 @@ def _each(job: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return [job(item) for item in items]
 
 
-def _step_back() -> None:
+def _serve(parent: int) -> None:
+    def end_with_parent() -> None:
+        """A worker that is handing over a result would wait for a killed parent for ever."""
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.getppid() == parent:  # on Windows a launcher may stand between, and broken pipes end the worker
+        threading.Thread(target=end_with_parent, daemon=True).start()
     gc.set_threshold(RARELY)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     if hasattr(os, "nice"):

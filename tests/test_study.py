@@ -105,6 +105,7 @@ def test_a_pyradiomics_table(cli):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda table: table.assign(x2=table["x2"] * 1e200), "row 2: x2 is .* above the limit"),
         (lambda table: table.assign(label=1), "2 to 100 classes"),
         (lambda table: table.assign(label=table.index < 2), "at least 3"),
         (lambda table: table.assign(x1=["<5", *table["x1"][1:]]), "row 2: x1 is '<5'"),

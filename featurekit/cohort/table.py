@@ -19,6 +19,7 @@ from featurekit.storage import digest
 
 TUNED_COLUMN = "tuned_on"
 _NO_FEATURE = re.compile(r"diagnostics.*|generalinfo.*|unnamed:.*|index|id|(?:case|subject|study|row)(?:id|no)|")
+_LARGEST = 1e30  # scikit-learn's trees sum in float32
 _MOSTLY = 0.5  # a column with more numbers than this is a feature, and text in it is a mistake
 
 
@@ -62,6 +63,11 @@ def read_table(source: Any, settings: Settings, wanted: Sequence[str] = ()) -> T
     names = [sheet.header[at] for at in candidates]
     used = _features(sheet.name, names, values, text, wanted)
     names, values = [names[at] for at in used], values[:, used]
+    for row, at in np.argwhere(np.abs(values) > _LARGEST)[:1]:
+        raise InputError(
+            f"{sheet.name}, row {rows[row].number}: {names[at]} is {values[row, at]:g}, above the limit of "
+            f"{_LARGEST:g}. Blank it if it stands for a failure, or rescale the column."
+        )
     unused = sorted(set(sheet.header) - {*names, *(sheet.header[at] for at in kept.values()), ""})
     note = f"{counted(len(unused), 'column')} not used as features: {listed(unused, 5)}."
     return _as_table(rows, tuple(names), values, [Problem(note, warning=True)] if unused else [])

@@ -48,6 +48,7 @@ def answer(summary: Summary) -> list[str]:
     headline, task = summary["headline"], summary["task"]
     auc, classes = headline["auc"], task["classes"]
     told = f"{classes[1]} from {classes[0]}" if task["positive"] else f"{listed(classes[:-1])} and {classes[-1]} apart"
+    told = f"the {len(classes)} classes apart" if len(classes) > 6 else told
     setting = "In cross-validation on" if headline["folds"] > 1 else "On a test set of"
     setting = "In external validation on" if summary["command"] == "predict" else setting
     first = (

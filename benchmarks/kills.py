@@ -50,16 +50,19 @@ if __name__ == "__main__":
             assert process.wait() == 0
             span, expected = time.perf_counter() - begun, Path("out", result).read_bytes()
             for delay in np.sort(random.uniform(0, 0.8 * span, 5)):
-                process, _ = start(command, work)
-                time.sleep(delay)
-                process.kill()
-                killed, kept = process.wait() != 0, {path: path.stat().st_mtime_ns for path in Path("out").glob(work)}
+                killed = False
+                while not killed:  # a run may be quicker than the first, and end before its moment
+                    process, _ = start(command, work)
+                    time.sleep(delay := 0.9 * delay)
+                    process.kill()
+                    killed = process.wait() != 0
+                kept = {path: path.stat().st_mtime_ns for path in Path("out").glob(work)}
                 rerun = measure(*FEATUREKIT, *command, "--out", "out")
                 assert Path("out", result).read_bytes() == expected
                 assert all(path.stat().st_mtime_ns == stamp for path, stamp in kept.items() if path.exists())
                 said = [line for line in rerun.output.splitlines() if line.startswith(("Embedding", "Resuming"))]
                 print(
-                    f"{command[0]}: {'killed' if killed else 'ended'} {delay:.1f} of {span:.1f} s in,",
+                    f"{command[0]}: killed {delay:.1f} of {span:.1f} s in,",
                     f"{len(kept)} records kept, same result.",
                     *said,
                 )

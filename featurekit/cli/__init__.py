@@ -55,6 +55,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(RARELY)
+    sys.setswitchinterval(2e-4)  # so that a thread which receives crops is not starved by one that imports torch
     try:
         commands(prog_name="featurekit")
     finally:

@@ -88,7 +88,9 @@ def outlined(picture: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
 
 def _thumbnail(crops: Crops) -> tuple[bytes, int]:
     def small(array: np.ndarray) -> np.ndarray:
-        return np.asarray(Image.fromarray(array).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR))
+        return np.asarray(
+            Image.fromarray(array).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=1)
+        )
 
     shown = shown_views(crops)
     tiles = [

@@ -117,6 +117,11 @@ def _seal(body: bytes) -> bytes:
     return RECORD_FORMAT + zlib.crc32(body).to_bytes(4)
 
 
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays named 'prefix/...', by the rest of their names."""
+    return {name.removeprefix(f"{prefix}/"): array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
+
+
 def pack(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 

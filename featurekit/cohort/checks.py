@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 from featurekit.cohort import phases
 from featurekit.cohort.lesions import Cohort, Lesion, Scan
+from featurekit.cohort.reading import Seen
 from featurekit.cohort.tasks import BUILT_IN, LIVER_TASK, Task
 from featurekit.errors import CohortError, InputError, Problem, counted, listed
-from featurekit.imaging.crops import Facts
 
 FEWEST_PATIENTS = 3  # of a class: one to test, and two for the inner folds
 
 
-def across_images(cohort: Cohort, facts: Mapping[Scan, Facts]) -> list[Problem]:
+def across_images(cohort: Cohort, seen: Mapping[Scan, Seen]) -> list[Problem]:
     """The same image under two patients, and warnings about how the images were read."""
-    problems = []
+    facts, problems = {scan: one.facts for scan, one in seen.items()}, []
     owners: dict[str, tuple[Lesion, Scan]] = {}
     notes: dict[str, list[int]] = defaultdict(list)
     windows: dict[str, Counter[str]] = defaultdict(Counter)

@@ -4,8 +4,6 @@ import numpy as np
 
 from featurekit.evaluation.samples import Predictions
 
-RATES = ("accuracy", "sensitivity", "specificity", "precision", "f1")
-
 
 def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
     return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)

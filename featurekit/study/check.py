@@ -63,7 +63,7 @@ def write_check(cohort: Cohort, seen: Mapping[Scan, Seen], failures: Iterable[Pr
 
     lesions = cohort.lesions
     problems = [*cohort.problems, *(Problem(one.message, one.row, settings.skip_bad) for one in failures)]
-    problems += checks.across_images(cohort, {scan: one.facts for scan, one in seen.items()})
+    problems += checks.across_images(cohort, seen)
     counts = {"label": Counter(lesion.label or "(blank)" for lesion in lesions)}
     defined = settings.task or settings.classes
     if defined or any(lesion.label for lesion in lesions):

@@ -90,7 +90,7 @@ def extract_all(cohort: Cohort, settings: Settings, requests: Sequence[Request])
 def settled(cohort: Cohort, extraction: Extraction, settings: Settings) -> Embeddings:
     """The embeddings of the lesions that could be read, exported if that is asked for."""
     cohort = checks.settle(cohort, extraction.failures, settings.skip_bad)
-    across = checks.across_images(cohort, {scan: seen.facts for scan, seen in extraction.seen.items()})
+    across = checks.across_images(cohort, extraction.seen)
     # Nothing is fitted here, so what would stop a study is only pointed out.
     embeddings = Embeddings(cohort.with_problems(replace(problem, warning=True) for problem in across), extraction)
     if settings.export:

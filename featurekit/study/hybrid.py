@@ -85,10 +85,10 @@ class Hybrid:
         compared = [headline, *(Candidate(source.name, DEFAULT) for source in self.baselines())]
         repeated = {candidate: self.scored(done, candidate, settings.repeats) for candidate in compared}
         repeated |= beside or {}
-        longest = (
-            [self.scored(done, headline, max(settings.repeats, settings.grid_repeats))] if headline in grid else []
-        )
-        write_predictions(output.staged / "predictions.csv", subjects, repeated | grid | dict(zip([headline], longest)))
+        written = repeated | grid
+        if settings.repeats > settings.grid_repeats:  # the headline may stand in both, and its longer run is written
+            written[headline] = repeated[headline]
+        write_predictions(output.staged / "predictions.csv", subjects, written)
         model = self._model(done)
         model.save(output.staged / "model")
 

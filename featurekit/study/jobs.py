@@ -17,7 +17,7 @@ from featurekit.evaluation.permutation import ordered_pairs
 from featurekit.evaluation.samples import Samples
 from featurekit.progress import track
 from featurekit.settings import Settings
-from featurekit.storage import Arrays, digest, read_record, write_record
+from featurekit.storage import Arrays, digest, read_record, under, write_record
 from featurekit.study.inputs import Source
 from featurekit.study.subjects import Split
 
@@ -54,9 +54,7 @@ class Done:
 
     def fitted(self, classifier: str) -> Fitted:
         """Kept for the first repeat only."""
-        prefix = f"{classifier}/model/"
-        own = {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
-        return Fitted(classifier, own)
+        return Fitted(classifier, under(f"{classifier}/model", self.arrays))
 
 
 def run_jobs(work: Work, jobs: Sequence[Job], folder: Path, settings: Settings) -> list[Done]:

@@ -16,7 +16,7 @@ from featurekit.embedding.recipe import Recipe
 from featurekit.errors import InputError
 from featurekit.imaging.crops import CropSettings
 from featurekit.imaging.files import decoding, require
-from featurekit.storage import Arrays, digest, pack, plain, read_json, restored, write, write_json
+from featurekit.storage import Arrays, digest, pack, plain, read_json, restored, under, write, write_json
 
 MODEL_FORMAT = 1
 WEIGHTS = "weights.safetensors"
@@ -58,7 +58,7 @@ class SavedModel:
     network: dict[str, Any] = field(default_factory=dict)
 
     def part(self, prefix: str) -> Arrays:
-        return {name.removeprefix(f"{prefix}/"): a for name, a in self.arrays.items() if name.startswith(f"{prefix}/")}
+        return under(prefix, self.arrays)
 
     def unlike(self, values: np.ndarray) -> np.ndarray:
         typical = self.part("typical")

@@ -128,7 +128,7 @@ def _on_images(saved: SavedModel, images: Images, manifest: Any, settings: Setti
         source = Source.of_embeddings(saved.extractor, saved.recipe, cohort, shelf.__getitem__, seen)
         fitted, values = Fitted(saved.classifier, saved.part("model")), source.blocks.values
         probabilities = fitted.probabilities(source.features_for(saved.classifier).values)
-    across = checks.across_images(cohort, {scan: one.facts for scan, one in seen.items()})
+    across = checks.across_images(cohort, seen)
     cohort = cohort.with_problems(replace(problem, warning=True) for problem in across)
     return _Applied(cohort, probabilities, saved.unlike(values), marks_of(cohort, seen), seen)
 

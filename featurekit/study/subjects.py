@@ -88,7 +88,7 @@ def read_subjects(
     """A task's lesions once their images have been read, unless these show a problem."""
     rows = {scan.row for scan in cohort.scans}
     cohort = checks.settle(cohort, [problem for problem in failures if problem.row in rows], skip_bad)
-    across = checks.across_images(cohort, {scan: one.facts for scan, one in seen.items()})
+    across = checks.across_images(cohort, seen)
     return Subjects(cohort.with_problems([*across, *checks.of_classes(cohort, task)]).sound(), task)
 
 

@@ -2,8 +2,8 @@
 
 import itertools
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,7 +31,8 @@ class Output:
         self._undo_moves()
         for stale in self.work.glob("staged-*"):
             shutil.rmtree(stale, ignore_errors=True)
-        self.staged = Path(tempfile.mkdtemp(prefix="staged-", dir=self.work))
+        self.staged = self.work / f"staged-{secrets.token_hex(4)}"  # a stale one may be held open, and still there
+        self.staged.mkdir()
 
     def publish(self) -> None:
         """Put the staged files in place. An earlier study moves, whole, to earlier-1, earlier-2, ...

@@ -38,7 +38,7 @@ aten = torch.ops.aten
 
 @pytest.fixture(autouse=True)
 def nothing_told_yet():
-    devices._tell_once.cache_clear()
+    devices.tell_once.cache_clear()
 
 
 @pytest.fixture

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from makers import TINY, make_cohort, seeded_weights
 
 import featurekit
 from featurekit import InputError
-from featurekit.extractors.cnn import building, devices, inference, kept, precisions
+from featurekit.extractors.cnn import building, devices, eight_bits, inference, kept, precisions
 from featurekit.extractors.cnn.calibration import synthetic_crops
 from featurekit.extractors.cnn.embedder import Embedder
 from featurekit.extractors.cnn.inference import load_embedder
@@ -22,6 +23,7 @@ from featurekit.extractors.cnn.network import load_network
 from featurekit.extractors.cnn.plain import Plain
 from featurekit.extractors.cnn.recipe import Request
 from featurekit.extractors.cnn.runtime import Compiled
+from featurekit.extractors.cnn.simulation import Simulated
 from featurekit.imaging.crops import Crops
 from featurekit.settings import CropSettings
 
@@ -32,6 +34,7 @@ CROPS = Crops(synthetic_crops(13, 64)[10:], 255 * np.tri(64, dtype=np.uint8)[Non
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("FEATUREKIT_CACHE", str(tmp_path / "kept"))
+    devices.tell_once.cache_clear()
     return tmp_path / "kept"
 
 
@@ -100,18 +103,41 @@ def test_cells_share_a_mask_as_adaptive_pooling_does():
     assert pooled == pytest.approx((maps * shares).sum((2, 3)) / shares.sum((2, 3)), abs=1e-6)
 
 
-def test_a_wrong_conversion_gives_way_to_the_plain_pass(asked, measured, monkeypatch, folder):
+def test_a_wrong_conversion_gives_way_to_the_plain_pass(asked, measured, monkeypatch, folder, caplog):
     scramble(monkeypatch)
     embedder = load_embedder(asked, "cpu")
     assert isinstance(embedder.runner, Plain) and embedder.recipe.precision == "float32"
     assert error(embedder, plain(asked)) == 0 and not folder.exists()
-    with pytest.raises(InputError, match=r"cannot run in int8.*--precision float32"):
-        load_embedder(replace(asked, precision="int8"), "cpu")
+    assert "runs in plain PyTorch, which is slower, because its conversion to float32 failed" in caplog.text
 
 
 def test_so_does_one_that_fails(asked, monkeypatch):
-    monkeypatch.delattr(torch.jit, "trace")
+    monkeypatch.delattr(torch.export, "export")
     assert isinstance(load_embedder(asked, "cpu").runner, Plain)
+
+
+def test_the_fast_path_is_taken_in_silence_and_needs_no_torchscript(asked, monkeypatch, caplog):
+    monkeypatch.delattr(torch.jit, "trace", raising=False)
+    assert is_quantised(load_embedder(replace(asked, precision="int8"), "cpu").runner)
+    assert "slower" not in caplog.text
+
+
+def test_a_network_that_eight_bits_would_ruin_is_refused(asked, monkeypatch):
+    monkeypatch.setattr(eight_bits.Activations, "best_range", lambda self: (np.float32(0), np.float32(1e-3)))
+    with pytest.raises(InputError, match=r"conversion to int8 failed.*--precision float32"):
+        load_embedder(replace(asked, precision="int8"), "cpu")
+
+
+def test_a_saved_model_predicts_without_openvino():
+    """As on ARM Linux. The stored model is in int8, which is then simulated."""
+    stored = Path(__file__).parent / "stored" / "format-2" / "int8"
+    program = "import sys; sys.modules['openvino'] = None; from featurekit.cli import main; main()"
+    command = ["predict", stored, "--manifest", make_cohort(Path(), 4, seed=5), "--permutations", "0"]
+    ended = subprocess.run([sys.executable, "-c", program, *map(str, command)], capture_output=True, text=True)
+    assert ended.returncode == 0 and "slower, because OpenVINO cannot be loaded" in ended.stderr
+    assert "nanobind" not in ended.stderr
+    predicted, expected = pd.read_csv("featurekit-out/predictions.csv"), pd.read_csv(stored / "expected.csv")
+    pd.testing.assert_frame_equal(predicted.filter(like="p_"), expected.filter(like="p_"), rtol=0, atol=5e-3)
 
 
 def refuse_int8(runner):
@@ -123,14 +149,15 @@ def refuse_int8(runner):
 @on_x86
 @pytest.mark.parametrize("goes_wrong", [is_quantised, refuse_int8])
 def test_where_int8_goes_wrong_auto_takes_floats_and_a_saved_model_is_simulated(
-    asked, measured, monkeypatch, goes_wrong
+    asked, measured, monkeypatch, goes_wrong, caplog
 ):
     saved = replace(asked, precision="int8")
     right = inference.embedder_of(load_network(saved), saved, "cpu")(CROPS)["stages"]
     scramble(monkeypatch, goes_wrong)
     assert load_embedder(asked, "cpu").recipe.precision == "float32"
+    assert "runs in float32, which is slower" in caplog.text
     simulated = load_embedder(saved, "cpu")
-    assert simulated.recipe.precision == "int8" and not is_quantised(simulated.runner)
+    assert simulated.recipe.precision == "int8" and isinstance(simulated.runner, Simulated)
     assert np.linalg.norm(simulated(CROPS)["stages"] - right) < 0.02 * np.linalg.norm(right)
 
 
@@ -167,6 +194,15 @@ def test_the_folder_is_bounded_and_need_not_be_writable(asked, folder, monkeypat
     Path("a-file").touch()
     monkeypatch.setenv("FEATUREKIT_CACHE", "a-file/below")
     assert load_embedder(asked, "cpu").recipe.size == 64
+
+
+def test_a_folder_that_cannot_be_read_costs_only_time(asked, folder, caplog):
+    load_embedder(asked, "cpu")
+    for path in list(folder.iterdir()):  # a folder in a file's place is unreadable to the administrator too
+        path.unlink()
+        path.mkdir()
+    assert isinstance(load_embedder(asked, "cpu").runner, Compiled)
+    assert "cannot be kept" in caplog.text and "FEATUREKIT_CACHE" in caplog.text
 
 
 @pytest.mark.parametrize("fault", ["wrong", "unsupported"])

@@ -68,7 +68,9 @@ def main() -> None:
         # On Windows click would turn --roi "tumour*" into the names of files that happen to match.
         commands(prog_name="featurekit", windows_expand_args=False)
     finally:
-        gc.freeze()
+        # This spares a last garbage collection. Without it, libraries that torch loads would report their leaks.
+        if "torch" not in sys.modules:
+            gc.freeze()
 
 
 def _show(results: "featurekit.Results") -> None:

@@ -1,31 +1,36 @@
 """Making a loaded network ready to embed, in the fastest way that agrees with its plain forward pass."""
 
 import functools
-import logging
 import platform
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from featurekit.errors import InputError
 from featurekit.extractors.cnn.agreement import disagreement
 from featurekit.extractors.cnn.calibration import synthetic_crops
-from featurekit.extractors.cnn.devices import CPU, choose_precision, computing, first_line, pass_over
+from featurekit.extractors.cnn.devices import CPU, choose_precision, first_line, pass_over, tell_once
+from featurekit.extractors.cnn.eight_bits import CALIBRATION_CROPS
 from featurekit.extractors.cnn.embedder import PIXELS_ON_GPU, Embedder, Runner
 from featurekit.extractors.cnn.network import Network
-from featurekit.extractors.cnn.plain import FromBytes, Plain
+from featurekit.extractors.cnn.plain import Plain
 from featurekit.extractors.cnn.precisions import safe_precisions
-from featurekit.extractors.cnn.quantisation import quantised
 from featurekit.extractors.cnn.recipe import Request
-from featurekit.extractors.cnn.runtime import Compiled, openvino, packed, unpacked
+from featurekit.extractors.cnn.runtime import Compiled, packed, unpacked
+from featurekit.extractors.cnn.simulation import Simulated
 
-log = logging.getLogger(__name__)
-_CALIBRATED_ON, _CHECKED_ON = 8, 2  # crops; a graph is traced on one, so two also show that it takes any number
-#: On AVX2, OpenVINO has ended the process in a narrow Swin Transformer, and no check survives that.
-_ATTENTION = ("Softmax", "ScaledDotProductAttention")
+if TYPE_CHECKING:
+    import openvino
+
+_CHECKED_ON = 2  # crops
 _X86 = ("x86_64", "amd64")
+
+
+class _CannotRun(Exception):
+    """Why one way of running a network is not taken, in words that follow "because"."""
 
 
 class Builder:
@@ -35,7 +40,9 @@ class Builder:
         self.network, self.request = network.requires_grad_(False), request
         self.size = request.size or network.own_size
         self.crops = synthetic_crops(_CHECKED_ON, self.size)
-        self.expected = Plain(network)(self.crops)
+        with _Calls() as calls:
+            self.expected = Plain(network)(self.crops)
+        self.has_attention = any("softmax" in name or "attention" in name for name in calls.names)
         stages = [stage.shape[1] for stage in self.expected[:-1]]
         self.recipe = network.recipe(request, "float32", self.size, stages)
 
@@ -54,20 +61,41 @@ class Builder:
         return None
 
     def on_cpu(self) -> Embedder:
-        fault = ""
+        """Converted if that works, and else in torch. Any but the fastest way is announced."""
+        name, why_slower = self.request.name, ""
         for precision in self._precisions(CPU):
-            for convert in self._conversions(precision):
-                try:
-                    runner = Compiled(_as_kept(convert()), precision)
-                    fault = disagreement(runner(self.crops), self.expected, precision)
-                except Exception as error:  # noqa: BLE001 - tracing and OpenVINO raise what they like
-                    fault = first_line(error)
-                if not fault:
-                    return self._embedder(precision, runner)
-                log.debug("%s does not run converted in %s: %s", self.request.name, precision, fault)
-        if precision == "int8":
-            raise InputError(f"{self.request.name} cannot run in int8: {fault}. Use --precision float32.")
-        return self._embedder(precision, Plain(self.network, CPU, precision))
+            try:
+                embedder = self._checked(precision, self._compiled)
+            except _CannotRun as error:
+                why_slower = str(error)
+                continue
+            if why_slower:
+                tell_once(f"{name} runs in {precision}, which is slower, because {why_slower}.")
+            return embedder
+        if precision == "int8":  # as a saved model asks, which has no other precision to fall back on
+            try:
+                embedder = self._checked(precision, self._simulated)
+            except _CannotRun as error:
+                raise InputError(f"{name} cannot be used, because {error}. Use --precision float32.") from error
+        else:
+            embedder = self._embedder(precision, Plain(self.network, CPU, precision))
+        tell_once(f"{name} runs in plain PyTorch, which is slower, because {why_slower}.")
+        return embedder
+
+    def _checked(self, precision: str, build: Callable[[str], Runner]) -> Embedder:
+        """The embedder of a runner that agrees with the plain pass, on several crops and on one."""
+        try:
+            runner = build(precision)
+            fault = disagreement(runner(self.crops), self.expected, precision)
+            first = [output[:1] for output in self.expected]
+            fault = fault or disagreement(runner(self.crops[:1]), first, precision)
+        except _CannotRun:
+            raise
+        except Exception as error:  # noqa: BLE001 - exporting and OpenVINO raise what they like
+            fault = first_line(error)
+        if fault:
+            raise _CannotRun(f"its conversion to {precision} failed ({fault})")
+        return self._embedder(precision, runner)
 
     def _embedder(self, precision: str, runner: Runner) -> Embedder:
         return Embedder(replace(self.recipe, precision=precision), runner)
@@ -81,29 +109,40 @@ class Builder:
             fast.add("int8")
         return [precision for precision in safe_precisions(self.recipe.weights_sha256) if precision in fast]
 
-    def _conversions(self, precision: str) -> Iterator[Callable[[], openvino.Model]]:
-        """Those to try, in order."""
+    def _compiled(self, precision: str) -> Runner:
+        if self.has_attention:  # on AVX2, OpenVINO has ended the process in a narrow Swin Transformer
+            raise _CannotRun("networks with attention are not converted")
+        if precision == "bfloat16" and choose_precision("auto", CPU) != precision:
+            raise _CannotRun("this CPU lacks bfloat16")  # OpenVINO would take float32, whereas torch emulates it
+        try:
+            from featurekit.extractors.cnn.conversion import quantised
+        except ImportError as error:
+            raise _CannotRun(
+                "OpenVINO cannot be loaded. Where it has a wheel, `pip install openvino` installs it"
+            ) from error
+        graph = self._graph
         if precision == "int8":
-            crops = synthetic_crops(_CALIBRATED_ON, self.size)
-            yield lambda: quantised(self._graph, crops)
-            if self.request.precision == "int8":  # as a saved model asks, which has no other precision to fall to
-                yield lambda: quantised(self._graph, crops, simulated=True)
-        # On a CPU without bfloat16 OpenVINO would compute in float32 without a word, whereas torch emulates it.
-        elif precision in ("float32", choose_precision("auto", CPU)):
-            yield lambda: self._graph
+            graph = quantised(graph, synthetic_crops(CALIBRATION_CROPS, self.size))
+        # A graph that has been saved compiles a little differently, and the first run must give what later ones do.
+        return Compiled(unpacked(packed(graph)), precision)
+
+    def _simulated(self, precision: str) -> Runner:
+        return Simulated(self.network, synthetic_crops(CALIBRATION_CROPS, self.size))
 
     @functools.cached_property
-    def _graph(self) -> openvino.Model:
-        example = torch.from_numpy(self.crops[:1])
-        with computing(1), torch.no_grad(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # they say that the trace may be wrong, which is checked
-            traced = torch.jit.trace(FromBytes(self.network), example, check_trace=False)
-            graph = openvino.convert_model(traced, example_input=example, input=[-1, *example.shape[1:]])
-        if any(node.get_type_name() in _ATTENTION for node in graph.get_ops()):
-            raise RuntimeError("it has attention, which runs in torch alone")
-        return graph
+    def _graph(self) -> "openvino.Model":
+        from featurekit.extractors.cnn.conversion import converted
+
+        return converted(self.network, self.crops)
 
 
-def _as_kept(graph: openvino.Model) -> openvino.Model:
-    """A graph that has been saved compiles a little differently, and the first run must give what later ones do."""
-    return unpacked(packed(graph))
+class _Calls(TorchFunctionMode):
+    """Collects the names of the torch functions that this thread calls."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: set[str] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.names.add(getattr(func, "__name__", ""))
+        return func(*args, **kwargs or {})

@@ -54,11 +54,12 @@ def pass_over(name: str, device: torch.device, fault: str) -> None:
     """Say once that `auto` leaves a device unused, or refuse the device if it was asked for by `name`."""
     if name != "auto":
         raise InputError(f"The GPU {device} cannot be used: {fault}. With --device cpu, no GPU is needed.")
-    _tell_once(f"The GPU {device} is passed over: {fault}.")
+    tell_once(f"The GPU {device} is passed over: {fault}.")
 
 
 @cache
-def _tell_once(message: str) -> None:
+def tell_once(message: str) -> None:
+    """Warn of a slower way of computing, however many folds take it."""
     log.warning(message)
 
 

@@ -28,20 +28,23 @@ _LIBRARIES = ("openvino", "timm", "torch", "torchvision")
 
 def find(request: Request) -> Embedder | None:
     """None unless it is there, whole, and still gives what it gave when it was checked against the plain pass."""
+    try:
+        return _load(request)
+    except (ImportError, OSError, RuntimeError) as error:  # no OpenVINO, an unreadable folder, a graph gone wrong
+        log.debug("No converted %s is taken from the cache: %s", request.name, error)
+        return None
+
+
+def _load(request: Request) -> Embedder | None:
     note = read_record(_note_of(request))
     record = note and read_record(_folder() / note[1])
     if not (note and record):
         return None
     arrays = record[0]
     recipe = replace(restored(Recipe, record[1]), crop=request.crop, published=not request.weights)
-    try:
-        runner = Compiled(unpacked(arrays), recipe.precision)
-        fault = disagreement([_probe(runner, recipe.size)], [arrays["probe"]], recipe.precision)
-    except RuntimeError as error:
-        fault = str(error)
-    if fault:
-        log.debug("The converted %s is made again: %s", request.name, fault)
-        return None
+    runner = Compiled(unpacked(arrays), recipe.precision)
+    if fault := disagreement([_probe(runner, recipe.size)], [arrays["probe"]], recipe.precision):
+        raise RuntimeError(fault)
     with suppress(OSError):
         (_folder() / note[1]).touch()
     return Embedder(recipe, runner)
@@ -60,7 +63,13 @@ def keep(request: Request, embedder: Embedder) -> None:
             write_record(_note_of(asked), {}, name)
         _make_room()
     except (InputError, OSError) as error:
-        log.debug("The converted %s is not kept: %s", request.name, error)
+        log.warning(
+            "The converted %s cannot be kept in %s (%s), so each run converts it again. Set FEATUREKIT_CACHE to a "
+            "folder that you may read and write.",
+            request.name,
+            _folder(),
+            getattr(error.__cause__ or error, "strerror", error),
+        )
 
 
 def _folder() -> Path:

@@ -1,38 +1,43 @@
-"""OpenVINO, which runs a converted network on the CPU without torch. Import it from here alone."""
+"""OpenVINO, which runs a converted network on the CPU without torch.
 
-import sys
+Some machines have no wheel of it, so it is imported on first use. Each function then raises an ImportError.
+"""
+
+import functools
 import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from joblib import cpu_count
 
 from featurekit.storage import Arrays
 
-# OpenVINO reports each import and conversion to its makers, unless it cannot import the package that sends them.
-sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+if TYPE_CHECKING:
+    import openvino
 
-import openvino  # noqa: E402
-from openvino import opset13 as operations  # noqa: E402
-
-__all__ = ["Compiled", "describe_cpu", "openvino", "operations", "packed", "unpacked"]
-
-_core = openvino.Core()
 #: How the steps that a graph leaves in floating point are computed. Unasked, OpenVINO would take 16 bits if it could.
 _FLOATS = {"float32": "f32", "bfloat16": "bf16", "int8": "f32"}
 
 
+@functools.cache
+def _core() -> "openvino.Core":
+    import openvino
+
+    return openvino.Core()
+
+
 def describe_cpu() -> tuple[str, list[str]]:
     """Its name, and the kinds of arithmetic that OpenVINO offers on it."""
-    return _core.get_property("CPU", "FULL_DEVICE_NAME"), _core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return _core().get_property("CPU", "FULL_DEVICE_NAME"), _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class Compiled:
     """A `Runner` of a graph. Each call takes one core, so that no number depends on how many there are."""
 
-    def __init__(self, graph: openvino.Model, precision: str) -> None:
+    def __init__(self, graph: "openvino.Model", precision: str) -> None:
         self.graph = graph
         cores = cpu_count(only_physical_cores=True)
         options = {
@@ -41,7 +46,7 @@ class Compiled:
             "INFERENCE_NUM_THREADS": cores,
             "ENABLE_CPU_PINNING": False,  # the processes that read scans share these cores
         }
-        self._compiled = _core.compile_model(graph, "CPU", options)
+        self._compiled = _core().compile_model(graph, "CPU", options)
         self._of_thread = threading.local()
 
     def __call__(self, pixels: np.ndarray) -> Sequence[np.ndarray]:
@@ -51,12 +56,16 @@ class Compiled:
         return outputs.to_tuple()
 
 
-def packed(graph: openvino.Model) -> Arrays:
+def packed(graph: "openvino.Model") -> Arrays:
     """OpenVINO's own XML and bytes, which hold no code."""
+    import openvino
+
     with tempfile.TemporaryDirectory() as folder:
         openvino.save_model(graph, path := Path(folder, "network.xml"), compress_to_fp16=False)
         return {"xml": np.fromfile(path, np.uint8), "bin": np.fromfile(path.with_suffix(".bin"), np.uint8)}
 
 
-def unpacked(arrays: Arrays) -> openvino.Model:
-    return _core.read_model(arrays["xml"].tobytes(), openvino.Tensor(arrays["bin"]))
+def unpacked(arrays: Arrays) -> "openvino.Model":
+    import openvino
+
+    return _core().read_model(arrays["xml"].tobytes(), openvino.Tensor(arrays["bin"]))

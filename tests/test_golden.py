@@ -1,7 +1,8 @@
 """Every command and kind of model predicts what golden/ holds. Only the documented API is used.
 
 Tables meet 1e-6 anywhere. Networks round differently on other CPUs, so they meet it only on the kind of CPU that wrote
-the files, which FEATUREKIT_EXACT=1 declares. Elsewhere, what does not jump with a rounding is held to `ROUNDED`.
+the files, which FEATUREKIT_EXACT=1 declares. Elsewhere, what does not jump with a rounding is held to `ROUNDED`, and
+the scores, which jump when two predictions change places, to `JUMP`.
 
 After a change that is meant to move the numbers, `python tests/test_golden.py [CASE ...]` rewrites the files.
 """
@@ -25,7 +26,7 @@ from sklearn.pipeline import make_pipeline
 import featurekit
 
 GOLDEN = Path(__file__).parent / "golden"
-EXACT, ROUNDED = 1e-6, 2e-3
+EXACT, ROUNDED, JUMP = 1e-6, 2e-3, 0.051
 #: No selection of features comes before these, so their probabilities move no more than their input does.
 SMOOTH = ("default", "hlstm", "h-transformer", "3d-resnet")
 HEADLINES = ("default", "knn", "nb", "svm", "lda", "dt")
@@ -54,11 +55,11 @@ def liver():
     return write_rows("cohort/manifest.csv", known), write_rows("cohort/new.csv", rows[len(known) :])
 
 
-def key_results(summary):
-    numbers = {}
+def key_results(results):
+    numbers, summary, metric = {}, results.summary, results.record.outcome.metric.key
     for section in ("headline", "test"):
         if scores := summary.get(section):
-            numbers |= {f"{section} auc {bound}": scores["auc"][bound] for bound in ("estimate", "low", "high")}
+            numbers |= {f"{section} {metric} {bound}": scores[metric][bound] for bound in ("estimate", "low", "high")}
             numbers[f"{section} permutation_p"] = scores.get("permutation_p")
     for comparison in summary.get("comparisons", []):
         gain = comparison["gain"]
@@ -76,9 +77,9 @@ def outputs(results, **new_patients):
     applied = featurekit.predict(results.model, out="applied", permutations=19, **new_patients)
     tables = {path.stem: read(path) for path in results.folder.glob("*predictions.csv")}
     return tables | {
-        "results": key_results(results.summary),
+        "results": key_results(results),
         "new-predictions": read("applied/predictions.csv"),
-        "new-results": key_results(applied.validation.summary),
+        "new-results": key_results(applied.validation),
     }
 
 
@@ -110,6 +111,35 @@ def untidy_table_study():
     return outputs(featurekit.select_and_classify(table=untidy(60, 0), **options), table=untidy(12, 1))
 
 
+def clinical_table(patients, seed):
+    """Two sites that differ in their features, with an age and a stage that bear on the outcome."""
+    table, random = make_table(patients, shift=0, seed=seed), np.random.default_rng([seed, 1])
+    site, age, stage = np.arange(patients) % 2, random.integers(40, 85, patients), random.integers(3, size=patients)
+    risk = table["x0"] + table["x1"] - 10 + (age - 60) / 15 + stage / 2 + site
+    times, censoring = random.exponential(400 * np.exp(-risk / 2)), random.uniform(100, 900, patients)
+    table[["x2", "x3"]] += site[:, None]
+    return table.assign(
+        site=np.array(["a", "b"])[site],
+        age=age,
+        stage=np.array(["I", "II", "III"])[stage],
+        label=(risk + random.normal(size=patients)).round(2),
+        time=np.minimum(times, censoring).round() + 1,
+        event=(times < censoring).astype(int),
+    )
+
+
+def clinical_study(task, **options):
+    def cohort(patients, seed):
+        table = clinical_table(patients, seed)
+        if task == "survival":
+            return table.drop(columns="label")
+        labels = table["label"] if task == "regression" else (table["label"] > 1).astype(int)
+        return table.drop(columns=["time", "event"]).assign(label=labels)
+
+    options |= {"task": task, "folds": 3, "repeats": 2, "permutations": 19, "covariate": ["age", "stage"]}
+    return outputs(featurekit.select_and_classify(table=cohort(90, 0), **options), table=cohort(40, 1))
+
+
 def table_estimators():
     known, new = make_table(shift=0.6), make_table(12, shift=0.6, seed=1).filter(like="x")
     features, labels = known.filter(like="x"), known["label"]
@@ -127,6 +157,12 @@ def run_with_sites():
     (manifest, new), network = bladder(), tiny()
     options = {"task": "nmibc_vs_mibc", "folds": 3, "repeats": 2, "permutations": 19, "covariate": "age"}
     return outputs(featurekit.run(manifest, **options, **network), manifest=new, weights=network["weights"])
+
+
+def run_on_images(**options):
+    (manifest, new), options = bladder(), options | {"folds": 3, "repeats": 1, "permutations": 19}
+    results = featurekit.run(manifest, classifier="default", **options)
+    return outputs(results, manifest=new, **({"weights": options["weights"]} if "weights" in options else {}))
 
 
 def run_with_phases():
@@ -181,10 +217,16 @@ def image_estimators():
 TABLE_CASES = {f"table-{headline}": partial(table_study, headline) for headline in HEADLINES} | {
     "table-untidy": untidy_table_study,
     "table-estimators": table_estimators,
+    "table-survival": partial(clinical_study, "survival"),
+    "table-survival-combined": partial(clinical_study, "survival", headline="combined"),
+    "table-regression": partial(clinical_study, "regression"),
+    "table-combat": partial(clinical_study, "labels", harmonise="combat", classifier="default"),
 }
 NETWORK_CASES = {
     "run-sites": run_with_sites,
     "run-phases": run_with_phases,
+    "run-radiomics": partial(run_on_images, model="radiomics"),
+    "run-combat": lambda: run_on_images(harmonise="combat", **tiny()),
     "two-backbones": two_backbones,
     "fine-tune": fine_tune,
     "hlstm-frozen": partial(train_hlstm, freeze="all"),
@@ -200,7 +242,7 @@ CASES = TABLE_CASES | NETWORK_CASES
 
 def stable_part(table):
     """Without the calls, and with no probabilities of models that select features."""
-    table = table.drop(columns=["predicted", "value"], errors="ignore")
+    table = table.drop(columns="predicted", errors="ignore")
     if "classifier" in table:
         table.loc[~table["classifier"].isin(SMOOTH), table.columns.str.startswith("p_")] = np.nan
     return table
@@ -216,7 +258,7 @@ def test_predictions_are_the_golden_ones(case):
         assert list(actual) == list(expected), name
         if not exact:
             actual, expected = stable_part(actual), stable_part(expected)
-        tolerance = EXACT if exact else ROUNDED
+        tolerance = EXACT if exact else JUMP if name.endswith("results") else ROUNDED
         pd.testing.assert_frame_equal(actual, expected, check_dtype=False, rtol=0, atol=tolerance, obj=name)
 
 

@@ -1,7 +1,8 @@
 """What earlier releases stored still opens, and gives the same numbers. Files in stored/ are never rewritten.
 
 The networks are zipped. So that they pack small, their backbone has eight live channels a layer, and their LSTMs'
-weights were rounded before the release saved them and predicted with them.
+weights were rounded before the release saved them and predicted with them. Each study.zip of format 2 holds a study
+and its validation on the new patients, of whom expected.csv has the first.
 """
 
 import json
@@ -23,15 +24,16 @@ from featurekit.settings import CropSettings
 STORED = Path(__file__).parent / "stored"
 MODELS = sorted(path.parent for path in STORED.glob("*/*/model.*"))
 RESULTS = sorted(path.parent for path in STORED.rglob("results.json"))
+STUDIES = sorted(path.parent for path in STORED.glob("*/*/study.zip") if path.parent.name != "interrupted")
 
 
 def new_patients(model):
-    if model.name == "hlstm-frozen":
+    if model.name == "hlstm-frozen" or model.name.startswith("liver"):
         rows = read_rows(make_phased_cohort(Path(), 36))
         return {"manifest": write_rows("new.csv", [row for row in rows if int(row["patient_id"][1:]) >= 30])}
-    if model.name in ("images", "hlstm-end-to-end", "fine-tuned", "int8"):
+    if model.name in ("images", "hlstm-end-to-end", "fine-tuned", "int8", "radiomics", "joined-combat"):
         return {"manifest": make_cohort(Path(), 4, seed=5)}
-    return {"table": model.parent / "new.csv"}
+    return {"table": "new.csv" if model in STUDIES else model.parent / "new.csv"}
 
 
 def assert_as_expected(predictions, folder):
@@ -73,6 +75,33 @@ def test_stored_results_open(folder):
     assert list(results.phase_table.get("auc", [])) == [
         row["metrics"]["auc"]["estimate"] for row in stored.get("phase_sets", [])
     ]
+
+
+@pytest.mark.parametrize("folder", STUDIES, ids=lambda path: path.name)
+def test_a_stored_study_predicts_as_it_did(folder):
+    shutil.unpack_archive(folder / "study.zip")
+    applied = featurekit.predict("study", permutations=0, **new_patients(folder))
+    expected = pd.read_csv(folder / "expected.csv", dtype={"predicted": str} if "regression" not in folder.name else {})
+    actual = applied.predictions[expected.columns][: len(expected)]
+    tolerance = 1e-5 if folder.name.startswith("table") else 5e-4
+    pd.testing.assert_frame_equal(actual, expected, check_dtype=False, rtol=0, atol=tolerance)
+    assert applied.validation.score.estimate == pytest.approx(
+        featurekit.Results.load("validation").score.estimate, abs=1e-6 if folder.name.startswith("table") else 0.1
+    )
+
+
+@pytest.mark.parametrize("part", ["study", "validation"])
+@pytest.mark.parametrize("folder", STUDIES, ids=lambda path: path.name)
+def test_a_stored_study_opens_and_can_be_compared(folder, part):
+    shutil.unpack_archive(folder / "study.zip")
+    stored = json.loads(Path(part, "results.json").read_bytes())
+    results = featurekit.Results.load(part)
+    assert_kept(stored, results.summary)
+    assert results.score.estimate == stored["headline"][results.record.outcome.metric.key]["estimate"]
+    assert f"{results.score.estimate:z.3f}" in str(results)
+    shutil.copytree(part, "copy")
+    for pair in featurekit.compare(part, "copy").summary["pairs"]:
+        assert pair["same_predictions"]
 
 
 def test_an_interrupted_training_resumes_to_the_uninterrupted_result(caplog):

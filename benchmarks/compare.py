@@ -18,8 +18,8 @@ from featurekit.models.learner import Dataset
 from featurekit.models.ridge import RidgeLearner
 from featurekit.outcomes import Classes, Regression, Survival
 from featurekit.outcomes.survival.patients import targets_of
-from featurekit.results.pairing import paired_difference
 from featurekit.steps import apply_steps
+from featurekit.validation.comparisons import gain
 from featurekit.validation.splits import Split, fold_splits
 
 OUTCOMES = (Classes.of("labels", ("0", "1")), Regression("regression"), Survival("survival"))
@@ -86,7 +86,7 @@ def p_values(outcome, number):
             Predictions.held_out(dataset.samples[split.test], outputs_of(dataset, name, split)) for name in "AB"
         ],
     }
-    return {design: paired_difference(outcome, *pair, seed=0).p for design, pair in pairs.items()}
+    return {design: gain(outcome, *pair, seed=0).p for design, pair in pairs.items()}
 
 
 def main(cohorts=300):

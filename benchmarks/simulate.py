@@ -20,9 +20,8 @@ from featurekit.extractors.features import COMBINED, COVARIATES, TABLE, Features
 from featurekit.extractors.simple import simple_features
 from featurekit.models.learner import Candidate, Dataset
 from featurekit.outcomes.classes import Classes
-from featurekit.outcomes.classes.scores import corrected_winner
 from featurekit.report.chance import above_chance
-from featurekit.results.comparisons import compare_with_simpler
+from featurekit.results.comparisons import compare_with_simpler, winner
 from featurekit.settings import DEFAULT_CLASSIFIER, MANIFEST, PAPER_CLASSIFIERS
 from featurekit.steps import apply_steps
 from featurekit.studies.clinical import as_features
@@ -118,11 +117,13 @@ def headline(job):
     return auc.low <= truth <= auc.high, auc.estimate - truth, auc.high - auc.low, rejected
 
 
-def winner(number):
+def picked(number):
     study, (X, y, _) = study_and_fresh_patients(number, number % 4 > 0)
     candidates = [Candidate(TABLE, name) for name in PAPER_CLASSIFIERS]
     predictions = study.predictions(candidates, repeats=1)
-    best, corrected_f1, corrected_auc = corrected_winner(predictions, number)
+    corrected = winner(OUTCOME, dict(zip(candidates, predictions)), number)
+    best = PAPER_CLASSIFIERS.index(corrected.classifier)
+    corrected_f1, corrected_auc = corrected.corrected_f1, corrected.corrected_auc
     raw = OUTCOME.point_scores(predictions[best])
     probabilities, calls = study.apply(candidates[best], X)
     f1, auc = f1_score(y, calls), roc_auc_score(y, probabilities)
@@ -208,6 +209,6 @@ if __name__ == "__main__":
     if winner_tables:
         print(
             "Winner less truth: F1 {:+.3f}, corrected {:+.3f}; AUC {:+.3f}, corrected {:+.3f}".format(
-                *means(winner, range(winner_tables))
+                *means(picked, range(winner_tables))
             )
         )

@@ -27,6 +27,8 @@ from featurekit.storage import digest, plain, restored
 from featurekit.training.backbone import backbone_of, freeze_stages
 from featurekit.training.blueprint import Blueprint
 
+pytestmark = pytest.mark.slow
+
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CROP = CropSettings("box", "planes", 0, "auto")
 SURVEY = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "backbones.py"))

@@ -43,7 +43,7 @@ def test_a_damaged_entry_is_computed_again(manifest, network):
     first, second = sorted(Path("featurekit-out/features", TINY).glob("*/*"))[:2]
     first.write_bytes(first.read_bytes()[:-5] + b"12345")
     second.write_bytes(b"")
-    with pytest.raises(InputError, match="lacks 2 images"):
+    with pytest.raises(InputError, match="lacks 2 lesions"):
         featurekit.select_and_classify(**QUICK)
     again = featurekit.extract(**network)
     assert again.extraction.computed == 2 and np.array_equal(again.features()[TINY].values, before)

@@ -136,7 +136,7 @@ def test_a_patient_counts_once_for_what_is_theirs_and_may_be_in_two_classes():
 
 
 def test_follow_up_is_that_of_lifelines_and_counts_patients():
-    from lifelines import KaplanMeierFitter
+    KaplanMeierFitter = pytest.importorskip("lifelines").KaplanMeierFitter
 
     random = np.random.default_rng(1)
     frame = sheet(time=random.integers(1, 40, 60), event=random.integers(0, 2, 60), site=["a", "b", "c"] * 20)

@@ -86,7 +86,7 @@ def test_the_penalty_is_that_of_really_leaving_each_patient_out(width):
     best = PlainRidge(ours.penalties[np.argmin(errors)]).fit(Z, y)
     assert slopes_of(ours, y) == pytest.approx(best.coef_, abs=1e-6)
     expected = best.predict((ours.scaling.apply(new) - ours.centre) * ours.scaling.gain) - y.mean()
-    assert ours.scores(y[None, :, None], ours.kernel(new))[0, :, 0] == pytest.approx(expected, abs=1e-6)
+    assert ours.scores(y[None, :, None], ours.kernel(new))[0][0, :, 0] == pytest.approx(expected, abs=1e-6)
     p = probabilities(fitted(X, samples), new)
     assert np.corrcoef(np.log(p[:, 1] / p[:, 0]), expected)[0, 1] == pytest.approx(1)
 
@@ -97,7 +97,8 @@ def test_permutations_in_one_product_equal_fits_one_by_one():
     y = np.array([samples.targets, *(random.permutation(samples.targets) for _ in range(5))])
     regressands, kernel = outcome_of(3).regressands(y), ours.kernel(X)
     one_by_one = [ours.scores(labelling[None], kernel) for labelling in regressands]
-    assert ours.scores(regressands, kernel) == pytest.approx(np.concatenate(one_by_one))
+    for together, apart in zip(ours.scores(regressands, kernel), zip(*one_by_one)):
+        assert together == pytest.approx(np.concatenate(apart))
 
 
 def test_blocks_count_by_weight_and_not_by_width():

@@ -39,6 +39,7 @@ def test_help_imports_no_heavy_library(arguments):
     assert imported(*arguments) == []
 
 
+@pytest.mark.slow
 def test_commands_import_only_what_they_need_and_open_no_connection(manifest, cli, monkeypatch):
     monkeypatch.setenv("FEATUREKIT_CACHE", str(Path("kept").absolute()))
     backbone = ["--model", "resnet18.tv_in1k", "--size", 32]

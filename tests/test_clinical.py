@@ -53,25 +53,29 @@ def by_name(comparisons):
     return {row["name"]: row for row in comparisons}
 
 
+def regressed(outcome, design, targets, patients):
+    slopes, errors = outcome.regress(design[None, None], targets[None], outcome.samples(targets, patients))
+    return slopes.ravel(), errors.ravel()
+
+
 def test_the_regressions_equal_those_of_scikit_learn():
     random = np.random.default_rng(0)
     design = random.normal(size=(400, 3))
-    design -= design.mean(axis=0)
     quantity, patients = design @ [1, 0, -0.5] + random.logistic(size=400), np.arange(400)
-    logistic = Classes.of("labels", ["a", "b"]).regress(design, (quantity > 0).astype(int), patients)
+    slopes, _ = regressed(Classes.of("labels", ["a", "b"]), design, (quantity > 0).astype(int), patients)
     reference = LogisticRegression(C=PRIOR_DEVIATION**2, tol=1e-10).fit(design, quantity > 0)
-    assert logistic.slopes[:, 0] == pytest.approx(reference.coef_[0], abs=1e-4)
-    linear = Regression("regression").regress(design, quantity, patients)
-    assert linear.slopes[:, 0] == pytest.approx(LinearRegression().fit(design, quantity).coef_, abs=1e-3)
-    assert linear.errors[:, 0] == pytest.approx(np.pi / np.sqrt(3 * 400), rel=0.2)
+    assert slopes == pytest.approx(reference.coef_[0], abs=1e-4)
+    slopes, errors = regressed(Regression("regression"), design, quantity, patients)
+    assert slopes == pytest.approx(LinearRegression().fit(design, quantity).coef_, abs=1e-3)
+    assert errors == pytest.approx(np.pi / np.sqrt(3 * 400), rel=0.2)
 
 
 def test_copies_of_a_patients_lesion_do_not_narrow_the_errors():
     random = np.random.default_rng(0)
     design, truth, outcome = random.normal(size=(200, 1)), random.integers(2, size=200), Classes.of("labels", "ab")
     thrice = np.repeat(np.arange(200), 3)
-    once = outcome.regress(design, truth, np.arange(200))
-    assert outcome.regress(design[thrice], truth[thrice], thrice).errors == pytest.approx(once.errors, rel=0.05)
+    once = regressed(outcome, design, truth, np.arange(200))[1]
+    assert regressed(outcome, design[thrice], truth[thrice], thrice)[1] == pytest.approx(once, rel=0.05)
 
 
 def test_the_effects_hold_the_true_ones(combined):

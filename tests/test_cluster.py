@@ -16,6 +16,8 @@ from featurekit.extractors.extraction import extract_scans
 from featurekit.settings import CohortSettings, CropSettings, RuntimeSettings
 from featurekit.validation import checkpoints
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"folds": 4, "repeats": 3, "permutations": 100, "classifier": ["lda", "svm"]}
 
 

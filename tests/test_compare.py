@@ -189,7 +189,7 @@ def test_out_gets_the_same_numbers_and_words_and_the_studies_stay_as_they_are():
     stored = json.loads(Path("both/comparison.json").read_text())
     difference = stored["pairs"][0]["difference"]
     assert stored["format"] == 1
-    assert list(read_rows("both/comparison.csv")[-1].values())[1:] == [str(value) for value in difference.values()]
+    assert list(read_rows("both/comparison.csv")[-1].values())[1:] == [str(value) for value in difference.values()][:4]
     page = compared.report.read_text(encoding="utf-8")
     (answer,) = [line for line in repr(compared).splitlines() if line.startswith("In cross-validation")]
     assert answer.replace("&", "&amp;").replace("<", "&lt;") in page

@@ -49,7 +49,7 @@ def test_damage_and_other_files_are_not_taken_for_deferral(with_t1, network):
     featurekit.run(**NARROW, **QUICK, **network, radiomics=False)
     records()[0].unlink()
     save(lesion(99)[0], "images/p02_0.nii.gz")
-    with pytest.raises(InputError, match="lacks 2 images"):
+    with pytest.raises(InputError, match="lacks 2 lesions"):
         featurekit.select_and_classify(**WIDE, **QUICK)
     assert featurekit.extract(**network).extraction.computed == 4
 

@@ -52,6 +52,7 @@ def test_the_readme_lists_every_page():
     assert not [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
 
 
+@pytest.mark.slow
 def test_the_python_page(exports):
     shutil.copytree(exports, ".", dirs_exist_ok=True)
     featurekit.scan("export", labels="diagnoses.csv", roi_label={"wall": "normal"})
@@ -89,6 +90,7 @@ def test_templates_load(name, lesions):
     [("bladder", 0.75, 0.98, []), ("liver", 0.95, 1, [4, 3, 3, 3, 2, 2, 2])],
     ids=["bladder", "liver"],
 )
+@pytest.mark.slow
 def test_the_demos_are_learnable_and_say_that_they_are_synthetic(cli, study, least, most, phase_counts):
     assert "synthetic" in cli("demo", study)
     results = featurekit.Results.load(next(Path("featurekit-demo").glob("*/results.json")).parent)
@@ -98,6 +100,7 @@ def test_the_demos_are_learnable_and_say_that_they_are_synthetic(cli, study, lea
     assert all(row["metrics"]["auc"]["estimate"] >= 0.9 for row in phase_sets[:4])
 
 
+@pytest.mark.slow
 def test_the_liver_pipeline(phased):
     options = {"freeze": "all", "size": 32, "epochs": 1, "max_slices": 2}
     study = liver.run(phased, backbones=["resnet18.tv_in1k", "resnet50"], **options)

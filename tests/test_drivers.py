@@ -20,6 +20,8 @@ from featurekit.training.hlstm import HLSTM
 from featurekit.training.occlusion import occlude
 from featurekit.training.rivals import HTransformer
 
+pytestmark = pytest.mark.slow
+
 PHASES = ("plain", "arterial", "venous")
 QUICK = {"freeze": "all", "permutations": 0}
 

@@ -4,10 +4,12 @@ from sklearn import metrics as theirs
 
 from featurekit.evaluation.samples import Predictions
 from featurekit.evaluation.splits import stratified_folds
+from featurekit.models.learner import Candidate
 from featurekit.outcomes.classes import Classes, metrics
 from featurekit.outcomes.classes.curves import curves
 from featurekit.outcomes.classes.metrics import calls_of, ordered_pairs, probabilities_of
-from featurekit.outcomes.classes.scores import by_patient, corrected_winner, estimate_all, point_scores
+from featurekit.outcomes.classes.scores import by_patient, estimate_all, point_scores
+from featurekit.results.comparisons import best
 from featurekit.validation.permutation import shuffles
 
 TWO = Classes.of("labels", "01")
@@ -128,8 +130,9 @@ def test_the_best_of_many_guesses_is_corrected_to_a_guess():
     gaps = []
     for seed in range(5):
         guesses = [predicted(cohort(seed), [seed, at], 0).first(1) for at in range(20)]
-        best, _, corrected = corrected_winner(guesses, 0)
-        gaps.append((point_scores(guesses[best])["auc"], corrected.estimate))
+        found = best(TWO, {Candidate(str(at), "default"): guess for at, guess in enumerate(guesses)}, 0)
+        assert found.picked == max(TWO.score(guess, within_sites=True) for guess in guesses)
+        gaps.append((found.picked, found.corrected.estimate))
     picked, corrected = np.mean(gaps, axis=0)
     assert picked > 0.55 and abs(corrected - 0.5) < 0.025
 

@@ -61,6 +61,40 @@ def test_rows_rounded_beyond_recognition_are_not_passed_as_new():
     assert predicted(model, make_table(120, 20, shift=0, seed=1).round(0)).validation
 
 
+def calcium_scores(seed, zero_share, as_logarithms):
+    table = make_table(200, 8, seed=seed)
+    scores = np.exp(table.filter(like="x")).round(2)
+    scores[np.random.default_rng([seed, 1]).random(200) < zero_share] = 0
+    scores.iloc[0] = 0
+    return table.assign(**np.log(scores + np.arange(1, 9) / 7) if as_logarithms else scores)
+
+
+@pytest.mark.parametrize(("zero_share", "as_logarithms"), [(0, False), (0.5, False), (0.05, True), (0.5, True)])
+def test_a_row_that_unrelated_patients_share_proves_nothing(zero_share, as_logarithms):
+    old, new = (calcium_scores(seed, zero_share, as_logarithms) for seed in (0, 1))
+    study = featurekit.select_and_classify(table=old, **QUICK)
+    assert study.summary["headline"]["patients"] == 200
+    leaked = renamed(old[old["x0"] > old["x0"].min()][:3])
+    rows = predicted(study.model, pd.concat([new, leaked])).predictions
+    assert set(rows["patient_id"][rows["seen_in_training"]]) == set(leaked["patient_id"])
+
+
+def test_a_copied_model_says_that_ids_were_not_compared():
+    shutil.copytree(model := trained(make_table()), "copy")
+    new = make_table(seed=1)
+    assert "IDs were not compared" in str(predicted("copy", new).validation)
+    assert not predicted("copy", new, recurring_ids="different").notes and not predicted(model, new).notes
+
+
+def test_a_network_without_folds_knows_its_training_ids(manifest, network):
+    study = featurekit.train_hlstm(manifest, freeze="all", epochs=1, permutations=0, **network)
+    rescanned = make_cohort(Path("rescanned"), seed=1)
+    write_rows(rescanned, [row | {"patient_id": "p" + row["patient_id"][2:]} for row in read_rows(rescanned)])
+    trained_on = 24 - study.summary["headline"]["patients"]
+    with pytest.raises(InputError, match=f"IDs of {trained_on} patients"):
+        featurekit.predict(study.model, rescanned, out="new", weights=network["weights"])
+
+
 def test_a_model_holds_no_row():
     model = trained(make_table(width=12))
     with_a_row_each = [array for array in load_file(model / "arrays.safetensors").values() if array.shape[:1] == (60,)]

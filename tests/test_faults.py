@@ -14,6 +14,8 @@ from featurekit import InputError
 from featurekit.extractors.cache import CacheFolder
 from featurekit.validation import checkpoints
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"folds": 3, "repeats": 2, "permutations": 20, "classifier": "default", "workers": 1}
 
 

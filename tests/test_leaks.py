@@ -8,6 +8,8 @@ from makers import lesion, make_table, read_rows, save, write_rows
 import featurekit
 from featurekit.validation import splits
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"folds": 5, "repeats": 1, "permutations": 0}
 
 

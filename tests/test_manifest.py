@@ -185,6 +185,8 @@ def test_ids_that_only_look_alike_are_different_patients():
         *[("unmethylated", "methylated"), ("-", "+"), ("LN negative", "LN"), ("IDH-wt", "IDH-mut"), ("nein", "ja")],
         *[("benign", "not benign"), ("recurrence-free", "recurrence"), ("阴性", "阳性"), ("≤5", ">5"), ("-1", "1")],
         *[("low", "intermediate", "high"), ("non-responder", "good responder"), ("HER2(-)", "HER2(+)")],
+        *[("normal", "NMIBC"), ("normal", "LGG"), ("normal", "low grade"), ("healthy", "benign"), ("control", "mild")],
+        *[("normal", "non-invasive"), ("normal", "not normal"), ("normal", "benign", "malignant"), ("正常", "良性")],
     ],
 )
 def test_the_finding_is_the_positive_class(classes):

@@ -19,6 +19,8 @@ from featurekit.training.loop import Course, History, state_of, train
 from featurekit.training.rivals import HTransformer
 from featurekit.training.sequences import engine_for
 
+pytestmark = pytest.mark.slow
+
 COUNTS = [[3, 1, 4, 2], [2, 0, 5, 0], [1, 6, 0, 1]]
 LIVER = ("plain", "arterial", "venous", "delayed")
 LOSS = partial(nn.functional.cross_entropy, reduction="sum")

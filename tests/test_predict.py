@@ -46,18 +46,18 @@ def test_a_table_model_finds_its_columns_by_name(headline):
         featurekit.predict(results.model, table=new.drop(columns="x3"))
 
 
-def test_new_patients_with_labels_are_an_external_validation(study, network):
+def test_new_patients_with_labels_are_a_validation(study, network):
     found = featurekit.predict(study.model, make_cohort(Path("other"), 12, seed=1), weights=network["weights"])
-    assert found.validation.auc.estimate > 0.9 and "external validation" in found.validation.report.read_text(
+    assert found.validation.auc.estimate > 0.9 and "In internal validation on" in found.validation.report.read_text(
         encoding="utf-8"
     )
     assert not found.predictions["seen_in_training"].any() and found.predictions["unlike_training"].mean() < 0.2
 
 
-def test_training_patients_are_never_called_external(study, network, manifest):
+def test_training_patients_are_never_scored(study, network, manifest):
     renamed = [row | {"patient_id": "x" + row["patient_id"]} for row in read_rows(manifest)]
     found = featurekit.predict(study.model, write_rows(manifest, renamed), weights=network["weights"])
-    assert found.validation is None and found.predictions["seen_in_training"].all() and "not external" in str(found)
+    assert found.validation is None and found.predictions["seen_in_training"].all() and "not scored" in str(found)
     assert not Path("featurekit-out/results.json").exists()
     new = [
         row | {name: f"new/{row[name]}" for name in ("image", "mask")}

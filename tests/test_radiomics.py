@@ -206,7 +206,7 @@ def test_a_cohort_of_both_modes_has_one_set_of_columns_and_says_so():
     features = embeddings.features()["radiomics"]
     assert features.names == names.tags("3D")
     assert np.isfinite(features.values).all()
-    assert "1 image in 2D" in str(embeddings)
+    assert "1 lesion in 2D" in str(embeddings)
     assert featurekit.extract(manifest_of([thick]), model="radiomics").features()["radiomics"].names == names.tags("2D")
 
 
@@ -267,7 +267,7 @@ def test_an_unmeasurable_lesion_stops_the_model_but_not_the_comparator(settings,
     assert not extraction.failures
     assert np.isnan(extraction.features(cohort)["radiomics"].values).all()
     sentence = comparator.described(cohort, extraction.folders["radiomics"].__getitem__)[-1]
-    assert "could not measure 1 image" in sentence
+    assert "could not measure 1 lesion" in sentence
     assert ".nii" not in sentence
 
 

@@ -9,6 +9,8 @@ from makers import flags
 import featurekit
 from featurekit.cli import commands
 
+pytestmark = pytest.mark.slow
+
 
 def agrees(result, expected):
     if causes := expected.get("error_mentions"):

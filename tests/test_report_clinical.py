@@ -82,8 +82,8 @@ def test_a_quantity_has_differences():
 def test_each_of_several_classes_has_its_effects():
     results = featurekit.run(table=clinical_table(classes=3), **CLINICAL, **QUICK)
     page = page_text(results.folder)
-    assert all(f"{name}: stage: late vs early" in page for name in "012")
-    assert "logistic regression, one for each class against the rest," in page
+    assert all(f"class {name} vs class 0: stage: late vs early" in page for name in "12")
+    assert "logistic regression (multinomial, against class 0)" in page
 
 
 def test_methods_name_each_covariate_its_coding_and_its_blanks(combined):

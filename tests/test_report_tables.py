@@ -54,17 +54,13 @@ def test_the_page_has_every_table_in_order_and_every_figure(metastasis, record):
     assert all(figure.caption in html.unescape(page) for figure in captions.values())
 
 
-def test_the_headline_has_one_auc(record):
-    graded = next(row for row in record.grid if row["classifier"] == "default")
-    assert graded["auc"] != record.headline.score.estimate
-    (row,) = (row for row in tables_of(record)["models"].rows if row.strong)
-    assert row.cells[1:3] == ["ridge regression (primary)", record.headline.score.estimate]
-
-
-def test_a_model_that_is_also_a_comparator_has_one_auc(record):
-    record.headline = replace(record.headline, classifier="combined")
-    record.comparisons = [Comparison("images", Estimate(0.123, 0.1, 0.2), Difference(0.1, 0, 0.2, 0.5))]
-    assert [row.cells[2] for row in tables_of(record)["models"].rows if row.cells[1] == "ridge regression"] == [0.123]
+def test_all_models_are_scored_on_the_same_repeats_in_their_declared_order(record):
+    table = tables_of(record)["models"]
+    assert [row.cells[2] for row in table.rows] == [model["auc"] for model in record.grid]
+    assert table.rows[0].strong and table.rows[0].cells[2] != record.headline.score.estimate
+    assert "the first repeat" in table.note and "reported on 3" in table.note
+    assert record.best.picked == max(model["auc"] for model in record.grid)
+    assert f"best of {len(record.grid)} models, it was {record.best.corrected.estimate:.3f}" in table.note
 
 
 def test_the_operating_point_has_its_threshold_aim_and_counts(record):

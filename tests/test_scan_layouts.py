@@ -378,3 +378,22 @@ def test_a_header_and_its_data_file_are_one_image():
     masks("masks/1.hdr")
     featurekit.scan("export")
     assert written("image", "mask") == [("images/1.hdr", "masks/1.hdr")]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "copied"),
+    [
+        ("NHS number", ["943 476 591", "943 476 592"] * 6, False),
+        ("NHS number", ["A12", "B13"] * 6, False),
+        ("Insurance no.", ["412", "413"] * 6, False),
+        ("Card", ["943 476 591", "943 476 592"] * 6, False),
+        ("Next of kin", ["Ada", "Bo", "Cy"] + ["nobody"] * 9, False),
+        ("Tumour number", ["1", "2", ">3"] * 4, True),
+        ("Tumour number", ["single", "multiple"] * 6, True),
+    ],
+)
+def test_an_identifier_with_few_values_is_not_copied(header, cells, copied):
+    images(*(f"{number:03}.nii" for number in range(12)))
+    sheet(id=[f"{number:03}" for number in range(12)], label="x", **{header: cells})
+    featurekit.scan("export", labels="sheet.csv")
+    assert all(cell for (cell,) in written(header)) == copied

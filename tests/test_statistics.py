@@ -9,12 +9,10 @@ from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
-from featurekit.evaluation import intervals
 from featurekit.evaluation.ranks import mean_ranks
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes.classes import Classes
 from featurekit.outcomes.classes.curves import curves
-from featurekit.outcomes.classes.scores import corrected_winner
 from featurekit.results.comparisons import compare_with_simpler
 from featurekit.settings import ValidationSettings
 from featurekit.validation import comparisons
@@ -42,8 +40,8 @@ def test_a_paired_gain_agrees_with_delongs_test():
     error = np.sqrt(sum(differences.mean(axis=axis).var(ddof=1) / 150 for axis in (0, 1)))
     gain = comparisons.gain(TWO, predictions_of(y, better), predictions_of(y, worse), 0)
     assert gain.estimate == pytest.approx(differences.mean())
-    assert (gain.high - gain.estimate, gain.estimate - gain.low) == pytest.approx([1.96 * error] * 2, rel=0.1)
-    assert stats.norm.isf(gain.p / 2) == pytest.approx(differences.mean() / error, rel=0.1)
+    assert (gain.high - gain.estimate, gain.estimate - gain.low) == pytest.approx([1.96 * error] * 2)
+    assert stats.norm.isf(gain.p / 2) == pytest.approx(differences.mean() / error)
 
 
 def test_with_several_sites_every_gain_is_within_sites():
@@ -74,7 +72,7 @@ def test_sites_too_small_to_compare_show_no_gain(shared_sites):
     sites[: 2 * shared_sites] //= 2
     perfect, guess = predictions_of(y, 0.1 + 0.8 * y, sites), predictions_of(y, np.full(60, 0.5), sites)
     for row in compare_with_simpler(TWO, perfect, {"site": guess, "size": guess}, 0)[0]:
-        assert row.gain == intervals.Difference(0, -1, 1, 1)
+        assert np.isnan([row.gain.estimate, row.gain.low, row.gain.high, row.gain.p]).all()
 
 
 @pytest.mark.parametrize(("patients", "shown"), [(4, False), (40, True)])
@@ -149,7 +147,7 @@ def test_a_ppv_without_a_call_could_be_anything():
 
 def test_a_flawless_winner_is_not_certain():
     y = np.arange(20) % 2
-    _, _, auc = corrected_winner([predictions_of(y, 0.1 + 0.8 * y)] * 2, 0)
+    _, (auc,) = comparisons.corrected_winner([predictions_of(y, 0.1 + 0.8 * y)] * 2, [TWO.draws], 10, 0)
     assert auc.low == pytest.approx(stats.binomtest(10, 10).proportion_ci(method="wilson").low, abs=1e-4)
 
 

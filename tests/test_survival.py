@@ -5,6 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
+pytest.importorskip("lifelines")
+pytest.importorskip("sksurv")
+
 from lifelines import CoxPHFitter, NelsonAalenFitter
 from lifelines.utils import concordance_index
 from makers import make_cohort, make_table, read_rows, write_rows
@@ -117,19 +121,9 @@ def test_cox_is_that_of_lifelines(sites):
     risks, times, events = tied_patients()
     design = np.column_stack([risks, np.random.default_rng(1).normal(size=(150, 2))])
     expected = lifelines_cox(design, times, events, sites)
-    slopes, errors = fit_cox(design, times, events, strata=sites, prior_deviation=1e6)
-    assert slopes[:, 0] == pytest.approx(expected.params_.to_numpy(), abs=1e-6)
-    assert (errors[:, 0] > expected.standard_errors_.to_numpy() - 1e-6).all()
-    assert np.isclose(errors[:, 0], expected.standard_errors_).any()
-
-
-def test_an_outlier_gives_the_robust_error_of_lifelines():
-    risks, times, events = tied_patients()
-    times = times + np.random.default_rng(0).random(150)  # lifelines' robust errors take no account of ties
-    risks[times.argmax()] = 6
-    rows = pd.DataFrame({"risk": risks, "time": times, "event": events})
-    expected = CoxPHFitter().fit(rows, "time", "event", robust=True).standard_errors_.item()
-    assert fit_cox(risks[:, None], times, events, prior_deviation=1e6).errors.item() == pytest.approx(expected, 1e-4)
+    slopes, errors = fit_cox(design[None], times[None], events[None], strata=sites, prior_deviation=1e6)
+    assert slopes[0] == pytest.approx(expected.params_.to_numpy(), abs=1e-6)
+    assert errors[0] == pytest.approx(expected.standard_errors_.to_numpy(), abs=1e-6)
 
 
 def test_the_hazard_ratio_is_that_of_lifelines_within_sites():
@@ -159,19 +153,20 @@ def test_risks_that_are_equal_or_never_wrong_have_no_hazard_ratio():
     assert np.isnan([hazard_ratio(held_out(risks, times, events)).estimate for risks in (-times, 0 * times)]).all()
 
 
-def test_residuals_are_nelson_and_aalens_in_every_permutation_and_count_a_patient_once():
+def test_residuals_and_pairs_are_right_in_every_permutation_and_count_a_patient_once():
     _, times, events = tied_patients(60)
     patients = np.repeat(np.arange(60), 1 + np.arange(60) % 3)
     targets = targets_of(times[patients], events[patients], patients)
     labellings = targets[shuffles(OUTCOME.samples(targets, patients), range(3), 0)][:, patients < 40]
-    scores = np.random.default_rng(0).normal(size=labellings.shape[:2])
-    tallies = OUTCOME.tally(labellings, scores[..., None])[..., 0].T
+    scores = np.random.default_rng(0).normal(size=labellings.shape[:2]).round(1)
+    tallies = OUTCOME.tally(labellings, scores[..., None], patients[patients < 40])[..., 0].T
     for labelling, residuals, score, tally in zip(labellings, OUTCOME.regressands(labellings), scores, tallies):
         rows = pd.DataFrame(labelling, columns=["time", "event", "code"]).assign(residual=residuals[:, 0], score=score)
         once = rows.groupby(patients[patients < 40]).max()
         fitted = NelsonAalenFitter(nelson_aalen_smoothing=False).fit(once["time"], once["event"])
         assert residuals[:, 0] == pytest.approx(rows["event"] - fitted.predict(rows["time"]).to_numpy())
-        assert tally == pytest.approx([40 * once["score"].corr(once["residual"]), 40])
+        _, right, wrong, tied, _ = concordance_index_censored(once["event"] > 0, once["time"], once["score"])
+        assert tally == pytest.approx([right + tied / 2, right + wrong + tied])
 
 
 def test_chances_of_surviving_are_those_of_lifelines_on_each_patients_highest_score():
@@ -196,10 +191,12 @@ def test_a_few_validation_patients_do_not_set_the_level_of_survival():
 
 def test_further_lesions_add_no_evidence_to_a_regression():
     risks, times, events = tied_patients()
-    once, thrice = (
-        OUTCOME.regress(risks[patients, None], targets_of(times[patients], events[patients], patients), patients)
-        for patients in (np.arange(150), np.repeat(np.arange(150), 3))
-    )
+
+    def regressed(patients):
+        targets = targets_of(times[patients], events[patients], patients)
+        return OUTCOME.regress(risks[None, None, patients, None], targets[None], OUTCOME.samples(targets, patients))
+
+    once, thrice = regressed(np.arange(150)), regressed(np.repeat(np.arange(150), 3))
     assert np.ravel(thrice) == pytest.approx(np.ravel(once))
 
 

@@ -169,14 +169,14 @@ def test_rows_that_nearly_repeat_count_as_one_patient(whole):
     table.iloc[10, 0] += 1
     table.iloc[11, 5:9] = np.nan
     table.iloc[12, :40] = table.iloc[12, :40].astype(float).round(3)
-    twins = subjects_of(table).twins
-    assert sorted(map(sorted, twins.items())) == [["s0-0", "s0-10"], ["s0-1", "s0-11"], ["s0-12", "s0-2"]]
+    twins = [(one.patient_id, one.person) for one in subjects_of(table).cohort.lesions if one.same_patient_as]
+    assert sorted(map(sorted, twins)) == [["s0-0", "s0-10"], ["s0-1", "s0-11"], ["s0-12", "s0-2"]]
 
 
 def test_sparse_rows_are_not_repeats():
     table = make_table(200, 300)
     table.iloc[:, :300] = (table.iloc[:, :300] - 6.8).clip(lower=0)
-    assert not subjects_of(table).twins
+    assert subjects_of(table).samples.patient_count == 200
 
 
 @pytest.mark.parametrize("cells", [LABEL + 1, np.where(LABEL, "yes", "no")])

@@ -20,6 +20,8 @@ from featurekit.training.engine import Engine
 from featurekit.training.hlstm import HLSTM
 from featurekit.training.sequences import engine_for
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"epochs": 2, "permutations": 20}
 
 

@@ -16,6 +16,7 @@ from featurekit.cli.options import given, with_options_of
 from featurekit.errors import InputError
 from featurekit.parallel import RARELY
 from featurekit.progress import show_progress
+from featurekit.remedies import for_command
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
@@ -38,7 +39,8 @@ class _Commands(click.Group):
             click.echo(f"Error: {error}", err=True)
             ctx.exit(_BAD_INPUT)
         except MemoryError:
-            click.echo("Error: The memory ran out. Finished work is kept; try again with --workers 1.", err=True)
+            message = "Error: The memory ran out. Finished work is kept. Close other programs, or use --workers 1."
+            click.echo(for_command(message, str(ctx.invoked_subcommand)), err=True)
             ctx.exit(_FAILED)
         except KeyboardInterrupt:
             click.echo("Interrupted. Finished work is kept; the same command goes on from there.", err=True)
@@ -176,7 +178,7 @@ def train_hlstm(**options: Any) -> None:
 def predict(**options: Any) -> None:
     """Apply a saved model to new patients, or validate it.
 
-    Where their sheet has outcomes, this is an external validation, with a report of its own. For example:
+    Where their sheet has outcomes, this is a validation, with a report of its own. For example:
 
     \b
       featurekit predict featurekit-out/labels --manifest other/manifest.csv --out validation

@@ -53,11 +53,16 @@ class Acquired:
 
 
 def acquired_images(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> tuple[list[Acquired], dict[Scan, int]]:
-    """Each image once, however many lesions it shows, and the place among them of each scan's."""
+    """Each image once, however many lesions it shows, and the place among them of each scan's.
+
+    Other files than DICOM do not say which series they are of, and are often cut out around each lesion. Those of one
+    patient and phase count as one image if they were acquired alike.
+    """
     rows_of_image: dict[tuple[object, ...], list[Scan]] = {}
     for lesion in cohort.lesions:
         for scan in lesion.scans:
-            stack = summaries[scan].facts.technique.stack_digest or (scan.image, scan.series)
+            facts = summaries[scan].facts
+            stack = facts.technique.stack_digest or (*_acquired([scan], facts).values.items(), scan.modality)
             rows_of_image.setdefault((lesion.patient_id, scan.phase, stack), []).append(scan)
     images = [_acquired(rows, summaries[rows[0]].facts) for rows in rows_of_image.values()]
     places = {scan: place for place, rows in enumerate(rows_of_image.values()) for scan in rows}

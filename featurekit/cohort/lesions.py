@@ -1,6 +1,6 @@
 """Patients' lesions, and the images that show them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -36,6 +36,11 @@ class Scan:
         return replace(self, image=self.image.absolute(), mask=self.mask and self.mask.absolute())
 
 
+def scan_noun(phases: Collection[str]) -> str:
+    """What scans are counted as. They are no images, since one image may show several lesions."""
+    return "lesion" if len(phases) <= 1 else "manifest row"
+
+
 @dataclass(frozen=True)
 class FollowUp:
     """How long a patient was followed, and whether that ended in the event (1) or was censored (0). NaN is unknown."""
@@ -57,6 +62,12 @@ class Lesion:
     scans: tuple[Scan, ...] = ()
     others: Mapping[str, str] = field(default_factory=dict)  # further columns, by `sheets.key`
     follow_up: FollowUp | None = None  # the patient's
+    same_patient_as: str = ""  # another ID, under which a table has this patient's row too
+
+    @property
+    def person(self) -> str:
+        """The ID by which patients are counted and kept in one fold."""
+        return self.same_patient_as or self.patient_id
 
     @property
     def key(self) -> tuple[str, str]:

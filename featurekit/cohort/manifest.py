@@ -26,7 +26,7 @@ _REQUIRED = {
     "patient_id": "Say which column has the patient IDs, with --column patient_id=HEADER.",
     "image": (
         "Say which column has the paths of the images, with --column image=HEADER. For a sheet of outcomes, first run "
-        "`featurekit scan FOLDER --labels SHEET`; for a sheet of features, use --table."
+        "`featurekit scan FOLDER --labels SHEET`. For a sheet of features, use --table."
     ),
 }
 _FILES = ("image", "series", "mask", "roi")

@@ -6,8 +6,26 @@ _PROBES = 32  # columns by which rows are sorted, so that only neighbours need c
 _SORT_KEYS = 4  # further columns break ties among whole numbers
 _FEWEST_LEVELS = 20  # in a column with fewer distinct values, rows agree by chance
 _TOLERANCE = 1e-3  # of a column's interquartile range
+_MOST_COPIES = 2  # rows with one value that are taken for copies, even at a column's floor
 _FEWEST_AGREEING = 8
 _AGREEING_SHARE = 0.8
+
+
+def telling_cells(values: np.ndarray) -> np.ndarray:
+    """Which cells of (rows, columns) can tell one patient from another.
+
+    A blank cannot, nor a zero. Nor can a value that many rows share at a column's floor, as transformed zeros do,
+    or at its mean or median, with which blanks are filled.
+    """
+    telling = ~np.isnan(values) & (values != 0)
+    if not len(values):
+        return telling
+    ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    medians = ordered[counts // 2, np.arange(values.shape[1])]
+    means = np.nansum(values, axis=0, dtype=float) / np.maximum(counts, 1)
+    for at_landmark in (values == ordered[0], values == medians, np.abs(values - means) <= 1e-6 * (1 + np.abs(means))):
+        telling &= ~(at_landmark & (at_landmark.sum(axis=0) > _MOST_COPIES))
+    return telling
 
 
 def repeated_rows(values: np.ndarray) -> list[tuple[int, int]]:

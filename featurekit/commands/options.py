@@ -1,13 +1,16 @@
 """What the commands' signatures share: their types, and the text that describes each option."""
 
+import functools
 import inspect
 import os
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union, cast
 
-from featurekit.configuration import OPTIONS, Option
+from featurekit.configuration import OPTIONS, Option, flag_of
+from featurekit.errors import InputError
+from featurekit.remedies import FLAGS, for_command
 from featurekit.settings import COMMAND_DEFAULTS
 
 if TYPE_CHECKING:
@@ -30,6 +33,7 @@ _MANIFEST = Option(
     "FILE",
 )
 _NOT_GIVEN = "An option that is None comes from the study.toml beside the manifest or table, or has its default."
+_NEEDED = inspect.Parameter.empty  # the default of an argument that is given without a flag
 _WIDTH = 100
 _TYPES_IN_WORDS = {
     "FilePath": "path",
@@ -42,11 +46,25 @@ _TYPES_IN_WORDS = {
 
 
 def documented(**particular: Option) -> Callable[[Command], Command]:
-    """Add every parameter to a command's docstring. Only those that are no setting need describing, in `particular`."""
+    """Add every parameter to a command's docstring, and keep its errors' remedies to those parameters.
 
-    def document(function: Command) -> Command:
+    Only parameters that are no setting need describing, in `particular`.
+    """
+
+    def document(body: Command) -> Command:
+        command = body.__name__.replace("_", "-")
+
+        @functools.wraps(body)
+        def function(*arguments: Any, **options: Any) -> Any:
+            try:
+                return body(*arguments, **options)
+            except InputError as error:
+                error.args = (for_command(str(error), command),)
+                raise
+
+        function.__signature__ = inspect.signature(body)  # type: ignore[attr-defined]
         described = {**OPTIONS, "manifest": _MANIFEST, **particular}
-        defaults = COMMAND_DEFAULTS.get(function.__name__.replace("_", "-"), {})
+        defaults = COMMAND_DEFAULTS.get(command, {})
         PARAMETERS[function] = {}
         entries = []
         for name, parameter in inspect.signature(function).parameters.items():
@@ -54,11 +72,14 @@ def documented(**particular: Option) -> Callable[[Command], Command]:
             default = defaults.get(name, option.default) if parameter.default is None else parameter.default
             PARAMETERS[function][name] = option = replace(option, default=default)
             entries.append(_entry(parameter, option))
+        FLAGS[command] = {
+            flag_of(name, one) for name, one in PARAMETERS[function].items() if one.default is not _NEEDED
+        }
         paragraphs = [inspect.getdoc(function) or ""]
         if PARAMETERS[function].keys() - particular.keys():
             paragraphs.append(_NOT_GIVEN)
         function.__doc__ = "\n\n".join([*paragraphs, "\n".join(["Parameters", "----------", *entries])])
-        return function
+        return cast(Command, function)
 
     return document
 

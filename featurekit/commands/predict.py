@@ -52,7 +52,7 @@ def predict(
     fill_missing: bool | None = None,
     recurring_ids: str | None = None,
 ) -> Prediction:
-    """Apply a saved model to a manifest or a `table`. Where these have outcomes, it is an external validation."""
+    """Apply a saved model to a manifest or a `table`. Where these have outcomes, it is a validation."""
     settings = configure("predict", manifest, options_of(predict, locals()))
     from featurekit.studies import predict as study
 

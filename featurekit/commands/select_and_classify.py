@@ -60,6 +60,7 @@ def select_and_classify(
     headline: str | None = None,
     keep: int | None = None,
     covariate: Names | None = None,
+    radiomics: bool | None = None,
     harmonise: str | None = None,
     robustness: bool | None = None,
     drop_unstable: float | None = None,

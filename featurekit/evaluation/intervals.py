@@ -1,4 +1,4 @@
-"""95% intervals from a bootstrap over patients."""
+"""95% intervals and tests, from a standard error or a bootstrap over patients."""
 
 import math
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ from featurekit.evaluation.samples import Predictions, Samples
 
 DRAWS = 400  # they estimate a standard error, not a percentile, so few suffice
 Z = 1.96
-#: A bootstrap of out-of-fold predictions misses that each of two patients helps to predict the other. Without signal
-#: that doubles the variance, and with signal it adds less. benchmarks/simulate.py checks the coverage.
+#: An error of out-of-fold predictions misses that each of two patients helps to predict the other. Without signal that
+#: doubles the variance, and with signal it adds less. benchmarks/intervals.py checks the coverage.
 REFIT_INFLATION = math.sqrt(2)
+_INFLATION_WITH_SIGNAL = 1.15
+_CLEAR_SIGNAL = 0.6  # an AUC or C-index
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,20 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference:
-    """Of two models' scores on the same folds, with a two-sided p-value."""
+    """Of two models' scores on the same folds, with a two-sided p-value.
+
+    `method` names the source of its standard error. It is blank in the results of earlier releases.
+    """
 
     estimate: float
     low: float
     high: float
     p: float
+    method: str = ""
 
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+UNDECIDED = Difference(math.nan, math.nan, math.nan, math.nan)
 
 
 def bootstrap_weights(samples: Samples, seed: int, draws: int = DRAWS) -> np.ndarray:
@@ -43,9 +50,13 @@ def bootstrap_weights(samples: Samples, seed: int, draws: int = DRAWS) -> np.nda
     return np.vstack([np.ones(patients), drawn])[:, samples.patients]
 
 
-def standard_error(draws: np.ndarray, predictions: Predictions) -> float:
+def spread(draws: np.ndarray) -> float:
     finite = draws[np.isfinite(draws)]
-    return float(finite.std() if finite.size else 0) * (REFIT_INFLATION if predictions.refitted else 1)
+    return float(finite.std() if finite.size else 0)
+
+
+def standard_error(draws: np.ndarray, predictions: Predictions) -> float:
+    return spread(draws) * (REFIT_INFLATION if predictions.refitted else 1)
 
 
 def normal(estimate: float, error: float) -> Estimate:
@@ -68,30 +79,49 @@ def wilson(estimate: float, size: float) -> Estimate:
     return Estimate(estimate, max(min(low, estimate), 0.0), min(max(high, estimate), 1.0))
 
 
-def effective_size(values: np.ndarray, predictions: Predictions, patients: float) -> float:
-    """How many independent trials would vary as the bootstrap draws do. `values` is the score and then its draws.
+def effective_size(share: float, error: float, patients: float) -> float:
+    """How many independent trials would give a share this standard error.
 
-    Where the draws tell nothing, as after no mistake at all, it is the `patients` that the score rests on.
+    Where the error tells nothing, as after no mistake at all, it is the `patients` that the share rests on.
     """
-    error = standard_error(values[1:], predictions)
-    spread = float(values[0] * (1 - values[0]))
-    return spread / error**2 if error > 1e-9 and spread > 1e-9 else patients
+    variance = share * (1 - share)
+    return variance / error**2 if error > 1e-9 and variance > 1e-9 else patients
 
 
 def proportion(values: np.ndarray, predictions: Predictions, patients: float) -> Estimate:
     """The interval of a score between 0 and 1, from the score and its bootstrap draws."""
-    return wilson(float(values[0]), effective_size(values, predictions, patients))
-
-
-def p_against_half(values: np.ndarray, predictions: Predictions, patients: float) -> float:
-    """The test that the interval of such a score inverts."""
-    return two_sided_p((values[0] - 0.5) / math.sqrt(0.25 / effective_size(values, predictions, patients)))
+    share = float(values[0])
+    return wilson(share, effective_size(share, standard_error(values[1:], predictions), patients))
 
 
 def rate(values: np.ndarray, predictions: Predictions, patients: float) -> Estimate:
     """The interval of a count over a count, which is never surer than the `patients` in its denominator allow."""
-    return wilson(float(values[0]), min(effective_size(values, predictions, patients), patients))
+    share = float(values[0])
+    return wilson(share, min(effective_size(share, standard_error(values[1:], predictions), patients), patients))
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+def concordance_interval(score: float, error: float, predictions: Predictions, patients: float) -> Estimate:
+    """Of an AUC or C-index. In a cross-validation it is widened, and less so the clearer the signal is.
+
+    The signal is judged by the lower end of the widest interval, so that luck cannot narrow one that includes chance.
+    """
+    if predictions.refitted:
+        at_least = wilson(score, effective_size(score, error * REFIT_INFLATION, patients)).low
+        error *= float(np.interp(at_least, [0.5, _CLEAR_SIGNAL], [REFIT_INFLATION, _INFLATION_WITH_SIGNAL]))
+    return wilson(score, effective_size(score, error, patients))
+
+
+def concordance_from_draws(values: np.ndarray, predictions: Predictions, patients: float) -> Estimate:
+    """The same from the score and its bootstrap draws."""
+    return concordance_interval(float(values[0]), spread(values[1:]), predictions, patients)
+
+
+def p_against_half(interval: Estimate) -> float:
+    """The two-sided test that such an interval inverts. Either end gives back the size that Wilson's formula took."""
+    end = interval.low if interval.estimate > 0.5 else interval.high
+    size = Z**2 * end * (1 - end) / (interval.estimate - end) ** 2
+    return two_sided_p((interval.estimate - 0.5) * math.sqrt(4 * size))
+
+
+def ratio(top: np.ndarray | float, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
     return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)

@@ -4,35 +4,39 @@ scipy could, but importing its optimisers makes a validation a quarter slower, a
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from featurekit.evaluation.samples import group_sums
+
 _MOST_STEPS = 100
 _CONVERGED = 1e-9
-#: A loss, its gradient and its Hessian.
-Derivatives = tuple[float, np.ndarray, np.ndarray]
+#: A loss, its gradient and its Hessian. Any leading axes are those of separate fits.
+Derivatives = tuple[Any, np.ndarray, np.ndarray]
 #: Of the normal prior on a regression's slopes. It keeps them finite where a category has only one outcome.
 PRIOR_DEVIATION = 5.0
 
 
 class Coefficients(NamedTuple):
-    """Both are (columns, scores)."""
+    """The slopes of regressions and their standard errors, with the terms along the last axis."""
 
     slopes: np.ndarray
     errors: np.ndarray
 
 
 def minimise(derivatives: Callable[[np.ndarray], Derivatives], start: np.ndarray) -> np.ndarray:
-    """The minimum of a convex loss, by Newton's method. A step that overshoots is halved."""
+    """The minimum of a convex loss, or of several at once, by Newton's method. A step that overshoots is halved."""
     coefficients, (loss, gradient, hessian) = start, derivatives(start)
+    jitter = 1e-12 * np.eye(start.shape[-1])  # so that a flat direction is no error
     for _ in range(_MOST_STEPS):
-        step = np.linalg.lstsq(hessian, gradient)[0]
-        while np.abs(step).max() > _CONVERGED:
+        step = np.linalg.solve(hessian + jitter, gradient[..., None])[..., 0]
+        while (moving := np.abs(step).max(axis=-1, initial=0) > _CONVERGED).any():
             reached = derivatives(coefficients - step)
-            if reached[0] <= loss + 1e-12 * abs(loss):
+            overshot = moving & ~(reached[0] <= loss + 1e-12 * np.abs(loss))
+            if not overshot.any():
                 break
-            step /= 2
+            step[overshot] /= 2
         else:
             return coefficients
         coefficients, (loss, gradient, hessian) = coefficients - step, reached
@@ -40,12 +44,13 @@ def minimise(derivatives: Callable[[np.ndarray], Derivatives], start: np.ndarray
 
 
 def standard_errors(hessian: np.ndarray, gradients: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    """The model's own, or the sandwich errors by patient where those are larger, since a patient's lesions are alike.
+    """The model's own, or where a patient has several lesions the sandwich errors by patient, if those are larger.
 
-    `gradients` has each lesion's share of the loss's gradient, as (lesions, coefficients).
+    `gradients` has each lesion's share of the loss's gradient, as (..., lesions, coefficients).
     """
-    by_patient = np.zeros((patients.max() + 1, gradients.shape[1]))
-    np.add.at(by_patient, patients, gradients)
-    covariance = np.linalg.pinv(hessian)
-    sandwich = ((by_patient @ covariance) ** 2).sum(axis=0)
-    return np.sqrt(np.maximum(np.diag(covariance), sandwich))
+    covariance = np.linalg.inv(hessian)
+    variances = np.diagonal(covariance, axis1=-2, axis2=-1)
+    if len(np.unique(patients)) < len(patients):
+        sandwich = ((group_sums(gradients, patients) @ covariance) ** 2).sum(axis=-2)
+        variances = np.maximum(variances, sandwich)
+    return np.sqrt(variances)

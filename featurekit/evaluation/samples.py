@@ -11,6 +11,17 @@ def codes(values: Sequence[object] | np.ndarray) -> np.ndarray:
     return np.unique(np.asarray(values), return_inverse=True)[1].ravel()
 
 
+def group_sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(..., groups, columns) from (..., rows, columns): the sum over each group's rows, in the groups' order."""
+    order = np.argsort(groups, kind="stable")
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    return np.add.reduceat(values[..., order, :], starts, axis=-2)
+
+
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return group_sums(values, groups) / np.unique(groups, return_counts=True)[1][:, None]
+
+
 @dataclass(frozen=True)
 class Samples:
     """One entry a lesion: its target as the outcome codes it, and a number for its stratum, patient and site.

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
 from featurekit import parallel
-from featurekit.cohort.lesions import Cohort, Scan
+from featurekit.cohort.lesions import Cohort, Scan, scan_noun
 from featurekit.cohort.reading import Need, Readings, ScanSummary, by_folder, read_scan, read_scans
 from featurekit.errors import InputError, Problem, counted
 from featurekit.extractors.base import Extractor
@@ -105,9 +105,17 @@ def extract_scans(
             activity = busy[0].activity
             if computed:
                 kept = sum(scan not in deferred.scans for scan in keys) - computed
-                log.info("%s %s; %s in the cache.", activity, counted(computed, "image"), f"{kept:,}")
+                log.info(
+                    "%s %s; %s in the cache.",
+                    activity,
+                    _counted([scan for scan in todo if scan not in deferred.scans]),
+                    f"{kept:,}",
+                )
             if len(todo) > computed:
-                log.info("Checking %s that this task does not need.", counted(len(todo) - computed, "image"))
+                log.info(
+                    "Checking %s that this task does not need.",
+                    _counted([scan for scan in todo if scan in deferred.scans]),
+                )
             if runtime.scheduler:
                 jobs = [(scan.anchored(), [each.name for each in some]) for scan, some in todo.items()]
                 results = parallel.on_cluster(_on_worker, busy, jobs, runtime.scheduler)
@@ -176,12 +184,16 @@ def _unreadable(lacking: Sequence[Scan], extractor: Extractor) -> list[Problem]:
         problem = read_scan(scan, _needs([extractor]))
         if not isinstance(problem, Problem):
             raise InputError(
-                f"The cache of {extractor.name} lacks {counted(len(lacking), 'image')}, such as row {scan.row} "
+                f"The cache of {extractor.name} lacks {_counted(lacking)}, such as row {scan.row} "
                 f"({scan.image}): it was made from other files or by another release, or is unfinished or "
                 "damaged. Run `featurekit extract` again, which computes only these."
             )
         problems.append(problem)
     return problems
+
+
+def _counted(scans: Sequence[Scan]) -> str:
+    return counted(len(scans), scan_noun({scan.phase for scan in scans}))
 
 
 def _busy(plan: _Plan, extractors: Sequence[Extractor]) -> list[Extractor]:

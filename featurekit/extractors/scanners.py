@@ -14,7 +14,7 @@ _SAME_THICKNESS = 0.02  # of a logarithm: 0.62, 0.625 and 0.63 mm are one settin
 
 
 def acquisition_features(
-    cohort: Cohort, summaries: Mapping[Scan, ScanSummary], sites: np.ndarray
+    cohort: Cohort, summaries: Mapping[Scan, ScanSummary], sites: np.ndarray, training: np.ndarray
 ) -> dict[str, Features]:
     """`sites` has a number for each lesion. What is unknown is NaN, and is not taken for one more scanner."""
     images, places = acquired_images(cohort, summaries)
@@ -24,10 +24,10 @@ def acquisition_features(
         of_lesions = [of_lesion.get(phase) for of_lesion in by_phase]
         prefix = f"{phase}_" if len(cohort.phases) > 1 else ""
         for parameter in _OF_A_SCANNER:
-            for value, column in _indicators(of_lesions, parameter, sites).items():
+            for value, column in _indicators(of_lesions, parameter, sites, training).items():
                 columns[SCANNER][f"{prefix}{parameter}_{value}"] = column
         log_thickness = np.log([_thickness(image) for image in of_lesions])
-        if _varies_within_a_site(log_thickness, sites, _SAME_THICKNESS):
+        if _varies_within_a_site(log_thickness[training], sites[training], _SAME_THICKNESS):
             columns[THICKNESS][f"{prefix}log_thickness"] = log_thickness
     return {
         name: Features.plain(np.column_stack(list(named.values())), list(named))
@@ -36,12 +36,14 @@ def acquisition_features(
     }
 
 
-def _indicators(images: Sequence[Acquired | None], parameter: str, sites: np.ndarray) -> dict[str, np.ndarray]:
-    """A column of 0 and 1 for each value of a parameter; none if the site tells the value."""
+def _indicators(
+    images: Sequence[Acquired | None], parameter: str, sites: np.ndarray, training: np.ndarray
+) -> dict[str, np.ndarray]:
+    """A column of 0 and 1 for each value of a parameter; none if in training the site tells the value."""
     values = [str(image.values.get(parameter, "")) if image else "" for image in images]
     code_of = {value: code for code, value in enumerate(sorted(set(values) - {""}))}
     codes = np.array([code_of.get(value, np.nan) for value in values], float)
-    if not _varies_within_a_site(codes, sites):
+    if not _varies_within_a_site(codes[training], sites[training]):
         return {}
     return {value: np.where(np.isnan(codes), np.nan, codes == code) for value, code in code_of.items()}
 

@@ -18,7 +18,8 @@ _LEAST_SUV = 0.01  # a lesion without uptake has no logarithm
 def simple_features(
     cohort: Cohort, summaries: Mapping[Scan, ScanSummary], *, sequences: bool = False
 ) -> dict[str, Features]:
-    """Those that vary in this cohort. A table has no `summaries`, and only `sequences` show a count of slices."""
+    """Those that vary in training. A table has no `summaries`, and only `sequences` show a count of slices."""
+    training = np.array([lesion.split != "test" for lesion in cohort.lesions])
     features = {}
     if summaries and cohort.masked:
         features[SIZE] = Features.plain(lesion_sizes(cohort, summaries), SIZE_NAMES)
@@ -28,7 +29,7 @@ def simple_features(
     names = [f"site_{site}" for site in sorted(set(sites))]
     features[SITE] = Features.plain(np.eye(len(names))[codes(sites)], names)
     if summaries:
-        features |= acquisition_features(cohort, summaries, codes(sites))
+        features |= acquisition_features(cohort, summaries, codes(sites), training)
         counts = np.full((len(cohort.lesions), len(cohort.phases)), np.nan)
         for row, lesion in enumerate(cohort.lesions):
             for scan in lesion.scans:
@@ -36,7 +37,7 @@ def simple_features(
         features[PHASES] = Features.plain((counts > 0).astype(float), by_phase(cohort.phases, ["present"]))
         if sequences:
             features[SLICES] = Features.plain(np.log(counts), by_phase(cohort.phases, ["log_slices"]))
-    return {name: matrix for name, matrix in features.items() if _varies(matrix.values)}
+    return {name: matrix for name, matrix in features.items() if _varies(matrix.values[training])}
 
 
 def lesion_sizes(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> np.ndarray:

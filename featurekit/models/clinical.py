@@ -1,24 +1,25 @@
-"""The clinical model: the outcome's usual regression on a few clinical columns, and perhaps on the images' score."""
+"""The clinical model: the outcome's usual regression on a few clinical columns, and perhaps on the images' score.
 
-from collections.abc import Callable
+It is one fit within sites, so that no column stands in for the hospital. That fit is validated, saved and printed.
+"""
+
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from featurekit.evaluation.intervals import REFIT_INFLATION, normal, two_sided_p
+from featurekit.evaluation.intervals import REFIT_INFLATION, normal, ratio, two_sided_p
 from featurekit.evaluation.likelihood import Coefficients
 from featurekit.evaluation.samples import Samples
 from featurekit.extractors.features import COVARIATES, Features
-from featurekit.models.learner import Candidate, Dataset, Learner, Model, Occasion
+from featurekit.models.learner import Candidate, Dataset, Learner, Model, Occasion, in_batches
 from featurekit.models.ridge import Ridge
 from featurekit.models.scaling import Standardise
 from featurekit.outcomes.base import Outcome
 from featurekit.steps import FillBlanks, Linear, Step
 
-_LEAST_AT_A_SITE = 5  # lesions; smaller sites share one term
 _INNER_FOLDS = 10
+_CELLS_AT_ONCE = 200_000  # of the designs of permuted labellings; so few stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -42,39 +43,65 @@ class ClinicalLearner(Learner):
 
     candidate: Candidate
     images: str = ""
+    permutations_per_job = 1001
 
     def __post_init__(self) -> None:
         self.candidates = [self.candidate]
         self.inputs = (self.images, COVARIATES) if self.images else (COVARIATES,)
 
     def fingerprint(self) -> object:
-        return "clinical", self.candidates
+        return "clinical within sites", self.candidates
 
     def fit(self, training: Dataset, occasion: Occasion) -> list[Model]:
         outcome, samples = training.outcome, training.samples
         terms = _Terms(training.features([COVARIATES]))
-        if not self.images:
-            slopes = _regress(outcome, terms.design, samples).slopes
-            calibration = outcome.calibrate(terms.design @ slopes, samples.targets, None)
-            if outcome.aim:
-                left_out = _left_out_scores(samples, partial(_scores_of_terms, outcome, terms.design, samples))
-                calibration = outcome.with_threshold(calibration, left_out, samples.targets)
-            return [Model(self.inputs, (FillBlanks(terms.means, False), terms.linear(slopes), *calibration))]
-
-        scoring, scores = _image_scores(training, self.images)
-        joint = _regress_with_scores(outcome, scores, terms.design, samples).slopes
-        image_slopes, slopes = joint[0], joint[1:]
-        clinical = terms.linear(slopes)
-        fill = FillBlanks(np.concatenate([np.zeros(len(image_slopes)), terms.means]), False)
-        linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
-        joint_scores = scores * image_slopes + terms.design @ slopes
-        calibration = outcome.calibrate(joint_scores, samples.targets, training.untuned)
+        equations = outcome.contrasts.shape[1]
+        scoring, scores = self._image_scores(training) if self.images else (None, np.zeros((len(samples), equations)))
+        design = _design(scores[None], terms.design)
+        coefficients = _regress(outcome, design, samples.targets[None], samples)
+        last_steps = outcome.with_intercept(_scores(design, coefficients.slopes)[0], samples.targets)
         if outcome.aim:
-            left_out = _left_out_scores(samples, partial(_joint_scores, outcome, scores, terms.design, samples))
-            trusted = _trusted(training)
-            calibration = outcome.with_threshold(calibration, left_out[trusted], samples.targets[trusted])
-        facts = {"effects": _effects(training, terms, scores)} if occasion.final else {}
-        return [Model(self.inputs, (scoring, fill, linear, *calibration), facts=facts)]
+            left_out, trusted = _left_out_scores(outcome, design, samples), _trusted(training)
+            last_steps = outcome.with_threshold(last_steps, left_out[trusted], samples.targets[trusted])
+
+        image_slopes, clinical = coefficients.slopes[0, :, 0], terms.linear(coefficients.slopes[0, :, 1:].T)
+        if scoring is None:
+            return [Model(self.inputs, (FillBlanks(terms.means, False), clinical, *last_steps))]
+        fill = FillBlanks(np.concatenate([np.zeros(equations), terms.means]), False)
+        linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
+        facts = {"effects": _effects(coefficients, terms, scores, samples)} if occasion.final else {}
+        return [Model(self.inputs, (scoring, fill, linear, *last_steps), facts=facts)]
+
+    def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
+        outcome, samples, ridge = training.outcome, training.samples, self._ridge(training)
+        terms, kernel = _Terms(training.features([COVARIATES])), ridge.kernel(test.features([self.images]).values)
+        new_terms, scores = terms.of(test.features([COVARIATES]).values), []
+        for batch in in_batches(labellings, _CELLS_AT_ONCE // (len(samples) * (len(terms.columns) + 1))):
+            new, left_out = (part @ outcome.contrasts for part in ridge.scores(outcome.regressands(batch), kernel))
+            if samples.patient_count < len(samples):
+                left_out = np.stack([outcome.pooled(part, samples.patients) for part in left_out])
+            scale = ratio(1.0, left_out.std(axis=1, keepdims=True), 0)
+            slopes = _regress(outcome, _design(left_out * scale, terms.design), batch, samples).slopes
+            scores.append(_scores(_design(new * scale, new_terms), slopes))
+        return np.concatenate(scores) @ np.linalg.pinv(outcome.contrasts)
+
+    def _ridge(self, training: Dataset) -> Ridge:
+        features = training.features([self.images])
+        return Ridge(features, training.samples.patients, training.untuned, training.centred_sites)
+
+    def _image_scores(self, training: Dataset) -> tuple[ImageScore, np.ndarray]:
+        """The step that scores new lesions, and the training lesions' left-out scores, both in standard deviations.
+
+        A fine-tuned backbone's features hold the targets of the lesions it was tuned on, whose scores count as blank.
+        """
+        outcome, samples, ridge = training.outcome, training.samples, self._ridge(training)
+        linear, scores = ridge.fit(outcome.regressands(samples.targets[None]))
+        slopes, offsets, scores = (part @ outcome.contrasts for part in (linear.slopes, linear.offsets, scores))
+        scores, trusted = outcome.pooled(scores, samples.patients), _trusted(training)
+        centre, deviation = scores[trusted].mean(axis=0), scores[trusted].std(axis=0)
+        scale = ratio(slopes.any(axis=0), deviation, 0)  # features that never vary leave only rounding in the scores
+        step = ImageScore(ridge.scaling.mean, ridge.scaling.scale, slopes * scale, (offsets - centre) * scale)
+        return step, (scores - centre) * scale * trusted[:, None]
 
 
 class _Terms:
@@ -95,7 +122,10 @@ class _Terms:
             self.scales[present] = 1
             self.scales[present[:1]] = 0
         self.columns = np.flatnonzero(self.scales)
-        self.design = np.nan_to_num((values - self.means) * self.scales)[:, self.columns]
+        self.design = self.of(values)
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        return np.nan_to_num((values - self.means) * self.scales)[:, self.columns]
 
     def linear(self, slopes: np.ndarray) -> Linear:
         """The step from filled columns to the scores that the terms' `slopes` give."""
@@ -112,88 +142,62 @@ def _blocks(features: Features) -> list[np.ndarray]:
     return np.split(np.arange(ends[-1]), ends[:-1])
 
 
-def _image_scores(training: Dataset, images: str) -> tuple[ImageScore, np.ndarray]:
-    """The step that scores new lesions, and the training lesions' left-out scores, both in standard deviations.
-
-    A fine-tuned backbone's features hold the targets of the lesions it was tuned on, whose scores thus count as blank.
-    """
-    samples = training.samples
-    ridge = Ridge(training.features([images]), samples.patients, training.untuned, training.centred_sites)
-    linear, scores = ridge.fit(training.outcome.regressands(samples.targets[None]))
-    scores, trusted = training.outcome.pooled(scores, samples.patients), _trusted(training)
-    centre, deviation = scores[trusted].mean(axis=0), scores[trusted].std(axis=0)
-    # Features that never vary leave only rounding in the scores.
-    scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=(deviation > 0) & linear.slopes.any(axis=0))
-    step = ImageScore(ridge.scaling.mean, ridge.scaling.scale, linear.slopes * scale, (linear.offsets - centre) * scale)
-    return step, (scores - centre) * scale * trusted[:, None]
-
-
 def _trusted(training: Dataset) -> np.ndarray:
     return np.ones(len(training.rows), bool) if training.untuned is None else training.untuned
 
 
-def _regress(outcome: Outcome, design: np.ndarray, samples: Samples) -> Coefficients:
-    if design.shape[1]:
-        return outcome.regress(design, samples.targets, samples.patients)
-    nothing = np.zeros((0, outcome.regressands(samples.targets[None]).shape[-1]))
-    return Coefficients(nothing, nothing)
+def _design(image_scores: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """(labellings, equations, lesions, terms): each equation's own image score, and then the clinical terms."""
+    own = image_scores.mT[..., None]
+    return np.concatenate([own, np.broadcast_to(terms, (*own.shape[:2], *terms.shape))], axis=-1)
 
 
-def _regress_with_scores(outcome: Outcome, scores: np.ndarray, design: np.ndarray, samples: Samples) -> Coefficients:
-    """Each image score's coefficient, and below it those of the terms beside it.
+def _scores(design: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """(labellings, lesions, equations)."""
+    return (design @ slopes[..., None])[..., 0].mT
 
-    A slope that falls is held at 0. Leaving a patient out moves their score away from their outcome, so a score without
-    signal tends to fall. That would rank new patients backwards, and inflate the terms that the score resembles.
+
+def _regress(outcome: Outcome, design: np.ndarray, labellings: np.ndarray, samples: Samples) -> Coefficients:
+    """The outcome's regression, in which an image score's slope that falls is held at 0.
+
+    Leaving a patient out moves their score away from their outcome, so a score without signal tends to fall. That would
+    rank new patients backwards, and inflate the terms that the score resembles.
     """
-    slopes, errors = np.zeros((2, 1 + design.shape[1], scores.shape[1]))
-    for at, score in enumerate(scores.T):
-        joint = _regress(outcome, np.column_stack([score, design]), samples)
-        slopes[:, at], errors[:, at] = joint.slopes[:, at], joint.errors[:, at]
-    if (falling := slopes[0] <= 0).any():
-        alone = _regress(outcome, design, samples)
-        slopes[0, falling] = 0
-        slopes[1:, falling], errors[1:, falling] = alone.slopes[:, falling], alone.errors[:, falling]
+    slopes, errors = outcome.regress(design, labellings, samples)
+    design, errors = design.copy(), errors.copy()
+    while (falling := (slopes[..., 0] < 0) & design[..., 0].any(axis=-1)).any():
+        design[falling, :, 0] = 0
+        again = falling.any(axis=1)
+        slopes[again], new_errors = outcome.regress(design[again], labellings[again], samples)
+        errors[again, :, 1:] = new_errors[..., 1:]
     return Coefficients(slopes, errors)
 
 
-def _left_out_scores(samples: Samples, scores_from: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _left_out_scores(outcome: Outcome, design: np.ndarray, samples: Samples) -> np.ndarray:
     """Each lesion's scores by a regression without its patient. Fitted scores would promise a threshold too much.
 
-    `scores_from` fits the lesions that it is given a mask of, and scores all. The folds take the classes in turn.
+    The folds take the classes in turn.
     """
     turns = np.argsort(np.argsort(samples.counts().argmax(axis=1), kind="stable"))
     folds = turns[samples.patients] % _INNER_FOLDS
-    by_fold = np.stack([scores_from(folds != fold) for fold in range(folds.max() + 1)])
-    return by_fold[folds, np.arange(len(folds))]
+    scores = np.empty((len(samples), design.shape[1]))
+    for fold in range(folds.max() + 1):
+        others = samples[folds != fold]
+        slopes = _regress(outcome, design[:, :, folds != fold], others.targets[None], others).slopes
+        scores[folds == fold] = _scores(design[:, :, folds == fold], slopes)[0]
+    return scores
 
 
-def _scores_of_terms(outcome: Outcome, design: np.ndarray, samples: Samples, fitted: np.ndarray) -> np.ndarray:
-    return design @ _regress(outcome, design[fitted], samples[fitted]).slopes
-
-
-def _joint_scores(
-    outcome: Outcome, scores: np.ndarray, design: np.ndarray, samples: Samples, fitted: np.ndarray
-) -> np.ndarray:
-    slopes = _regress_with_scores(outcome, scores[fitted], design[fitted], samples[fitted]).slopes
-    return scores * slopes[0] + design @ slopes[1:]
-
-
-def _effects(training: Dataset, terms: _Terms, scores: np.ndarray) -> dict[str, Any]:
-    """Each term's slope beside the others and the sites. `column` is among the covariates', and None for the score."""
-    trusted = _trusted(training)
-    samples, scores = training.samples[trusted], scores[trusted]
-    sites = _site_terms(samples.sites)
-    varying = np.ptp(terms.design[trusted], axis=0) > 0
-    design = np.column_stack([terms.design[trusted][:, varying], sites])
-    slopes, errors = _regress_with_scores(training.outcome, scores, design - design.mean(axis=0), samples)
+def _effects(coefficients: Coefficients, terms: _Terms, scores: np.ndarray, samples: Samples) -> dict[str, Any]:
+    """The model's own slopes, with intervals. `column` is among the covariates', and None for the image score."""
     effects = []
-    for at, score in enumerate(scores.T):
-        group = at if scores.shape[1] > 1 else None
-        for place, column in enumerate(terms.columns[varying], 1):
-            effects.append(_effect(int(column), group, slopes[place, at], errors[place, at], terms.scales[column]))
+    for at, (slopes, errors, score) in enumerate(zip(coefficients.slopes[0], coefficients.errors[0], scores.T)):
+        group = at + 1 if scores.shape[1] > 1 else None
+        for column, slope, error in zip(terms.columns, slopes[1:], errors[1:]):
+            effects.append(_effect(int(column), group, slope, error, terms.scales[column]))
         if score.any():  # each patient's score was learned from the others' outcomes, which widens its error
-            effects.append(_effect(None, group, slopes[0, at], errors[0, at] * REFIT_INFLATION, 1))
-    return {"terms": effects, "adjusted_for_site": bool(sites.size)}
+            effects.append(_effect(None, group, slopes[0], errors[0] * REFIT_INFLATION, 1))
+    return {"terms": effects, "adjusted_for_site": samples.several_sites, "of_saved_model": True}
 
 
 def _effect(column: int | None, group: int | None, slope: float, error: float, scale: float) -> dict[str, Any]:
@@ -201,8 +205,3 @@ def _effect(column: int | None, group: int | None, slope: float, error: float, s
     unit = float(10 ** np.round(-np.log10(scale)))
     estimate = normal(float(slope * scale * unit), float(error * scale * unit))
     return {"column": column, "unit": unit, "group": group, "slope": estimate, "p": two_sided_p(slope / error)}
-
-
-def _site_terms(sites: np.ndarray) -> np.ndarray:
-    merged = np.where(np.bincount(sites)[sites] >= _LEAST_AT_A_SITE, sites, -1)
-    return (merged[:, None] == np.unique(merged)[1:]).astype(float)

@@ -1,6 +1,6 @@
 """Parametric empirical-Bayes ComBat (Johnson et al., 2007), with no covariates, so that it never sees an outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from featurekit.errors import InputError, counted
 from featurekit.evaluation.intervals import ratio
 from featurekit.evaluation.samples import codes
 from featurekit.extractors.features import Features
+from featurekit.extractors.simple import SIZE_NAMES
 from featurekit.steps import missing_cells
 
 LEAST_PATIENTS = 10  # at a site; the means and spreads of fewer are mostly those patients' own
@@ -44,18 +45,24 @@ class ComBat:
     shifts: np.ndarray
     spreads: np.ndarray
     zero_is_missing: np.ndarray  # one boolean, as an array so that it is stored like the rest
+    #: The columns that stay as they are: the lesion's size beside a backbone's stages, which no scanner changes.
+    untouched: np.ndarray = field(default_factory=lambda: np.zeros(1, bool))
 
     @classmethod
     def fit(cls, features: Features, sites: np.ndarray) -> "ComBat":
         """`sites` has a number for each lesion. Missing cells count for nothing."""
         values = _with_nan(features.values, features.zero_is_missing)
+        untouched = np.zeros(values.shape[1], bool)
+        if len(features.blocks) > 1:  # a table is one block, and all its columns are harmonised
+            untouched = np.isin(features.names, SIZE_NAMES)
         counts, means, squares = _by_site(values, sites)
         mean = ratio((counts * means).sum(axis=0), counts.sum(axis=0), 0)
         variance = ratio(squares.sum(axis=0), counts.sum(axis=0), 0)
         deviation = np.sqrt(variance)
         standardised = Moments(counts, ratio(means - mean, deviation, 0), ratio(squares, variance, 0))
-        shifts, spreads = _shrunk(standardised, standardised.squares > 0)
-        return cls(mean, deviation, np.unique(sites), shifts, spreads, np.array(features.zero_is_missing))
+        shifts, spreads = _shrunk(standardised, (standardised.squares > 0) & ~untouched)
+        zero_is_missing = np.array(features.zero_is_missing)
+        return cls(mean, deviation, np.unique(sites), shifts, spreads, zero_is_missing, untouched)
 
     def apply(self, values: np.ndarray, sites: np.ndarray, patients: np.ndarray) -> np.ndarray:
         """Harmonised values, of the same type and with the same missing cells.
@@ -72,9 +79,9 @@ class ComBat:
                 place = np.searchsorted(self.sites, site)
                 corrected = (standardised - self.shifts[place]) / self.spreads[place]
             else:
-                corrected = _by_other_patients(standardised, codes(patients[here]))
+                corrected = _by_other_patients(np.where(self.untouched, np.nan, standardised), codes(patients[here]))
             harmonised[here] = corrected * self.deviation + self.mean
-        return np.where(missing_cells(values, zero_is_missing), values, harmonised)
+        return np.where(missing_cells(values, zero_is_missing) | self.untouched, values, harmonised)
 
     def apply_to_training(self, values: np.ndarray, sites: np.ndarray) -> np.ndarray:
         """The lesions that it was fitted on as a model is to learn from them: harmonised, and centred at each site.
@@ -87,7 +94,9 @@ class ComBat:
         places = np.searchsorted(self.sites, sites)
         centred = present - _by_site(present, sites).means[places]
         harmonised = centred / self.spreads[places] + self.mean
-        return np.where(missing_cells(values, zero_is_missing), values, harmonised.astype(values.dtype))
+        return np.where(
+            missing_cells(values, zero_is_missing) | self.untouched, values, harmonised.astype(values.dtype)
+        )
 
 
 def _with_nan(values: np.ndarray, zero_is_missing: bool) -> np.ndarray:

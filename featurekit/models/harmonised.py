@@ -117,4 +117,5 @@ def linear_form_of(model: Model, lesion: Dataset, direction: np.ndarray) -> tupl
     (combat,) = combats.values()
     place = np.searchsorted(combat.sites, lesion.samples.sites[0])
     site_means = combat.mean + combat.shifts[place] * combat.deviation
-    return ratio(slopes, combat.spreads[place], 0), site_means + (means - combat.mean) * combat.spreads[place]
+    spreads = np.where(combat.untouched, 1, combat.spreads[place])
+    return ratio(slopes, spreads, 0), np.where(combat.untouched, means, site_means + (means - combat.mean) * spreads)

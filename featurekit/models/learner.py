@@ -119,3 +119,9 @@ class Learner:
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
         """(labellings, test lesions, scores) of the first candidate, fitted anew to each labelling's targets."""
         raise NotImplementedError
+
+
+def in_batches(labellings: np.ndarray, size: int) -> list[np.ndarray]:
+    """At most `size` labellings at a time, and at least one."""
+    size = max(size, 1)
+    return [labellings[start : start + size] for start in range(0, len(labellings), size)]

@@ -7,6 +7,7 @@ one's sketch than any other training patient does that chance cannot explain it.
 
 import numpy as np
 
+from featurekit.cohort.repeats import telling_cells
 from featurekit.errors import InputError
 from featurekit.models.scaling import Standardise
 from featurekit.storage import Arrays
@@ -64,10 +65,14 @@ def recognise(training: Arrays, scaling: Standardise, values: np.ndarray) -> np.
     distance, match = _nearest(_sketches(training, scaling, values)[:, sums], known, patients, [])
     ratio = np.divide(distance, spacing[match], out=(distance > 0).astype(float), where=distinct[match])
     chance = np.minimum(ratio, 1) ** dimension
-    recognised = (chance + coinciding * _can_coincide(training, scaling) <= _ALONE) & (ratio < _NEAREST_RATIO)
+    # A row that two training patients share, or that has no telling value, may be that of any number of others.
+    telling = telling_cells(values[:, training["columns"]])
+    candidates = distinct[match] & telling.any(axis=1)
+    is_near = candidates & (ratio < _NEAREST_RATIO)
+    recognised = is_near & (chance + coinciding * _can_coincide(training, scaling, telling) <= _ALONE)
     for level in _TOGETHER:
-        near = (chance <= level) & (ratio < _NEAREST_RATIO)
-        if _beyond_chance(near[~recognised], level + coinciding, recognised.any()):
+        near = is_near & (chance <= level)
+        if _beyond_chance(near[candidates & ~recognised], level + coinciding, recognised.any()):
             recognised |= near
     blurred = np.median(_added_rounding(training, scaling, values)) > _BLURRED
     if blurred and _beyond_chance(chance[~recognised] <= _SUSPECT, _SUSPECT + coinciding, recognised.any()):
@@ -98,9 +103,10 @@ def _is_rounded(values: np.ndarray, decimals: int) -> np.ndarray:
     return ((values.round(decimals) == values) | np.isnan(values)).all(axis=0)
 
 
-def _can_coincide(training: Arrays, scaling: Standardise) -> bool:
-    """Whether two people's rows can be equal by chance. Elsewhere, equal rows are one person under two IDs."""
-    return bool((training["steps"] * scaling.scale[training["columns"]] > 1e-3).all())
+def _can_coincide(training: Arrays, scaling: Standardise, telling: np.ndarray) -> np.ndarray:
+    """(lesions,): whether a row can equal another person's by chance, having no telling value with many digits."""
+    is_fine = training["steps"] * scaling.scale[training["columns"]] <= 1e-3
+    return ~(telling & is_fine).any(axis=1)
 
 
 def _added_rounding(training: Arrays, scaling: Standardise, values: np.ndarray) -> np.ndarray:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurekit.extractors.features import Features
-from featurekit.models.learner import Candidate, Dataset, Learner, Model, Occasion
+from featurekit.models.learner import Candidate, Dataset, Learner, Model, Occasion, in_batches
 from featurekit.models.scaling import CLIP, Standardise
 from featurekit.settings import DEFAULT_CLASSIFIER
 from featurekit.steps import Linear, Step
 
 PENALTIES = (1, 3, 10, 30, 100)  # times the mean diagonal of the Gram matrix
-_CELLS_AT_ONCE = 4_000_000  # lesions times regressands, which bounds the memory of permutations
+_CELLS_AT_ONCE = 1_000_000  # lesions times regressands, which bounds the memory of permutations
 
 
 @dataclass
@@ -39,9 +39,10 @@ class RidgeLearner(Learner):
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
         ridge = Ridge(training.features(self.inputs), training.samples.patients, sites=training.centred_sites)
         kernel = ridge.kernel(test.features(self.inputs).values)
-        at_once = max(_CELLS_AT_ONCE // training.outcome.regressands(labellings[:1]).size, 1)
-        batches = (labellings[start : start + at_once] for start in range(0, len(labellings), at_once))
-        return np.concatenate([ridge.scores(training.outcome.regressands(batch), kernel) for batch in batches])
+        outcome, scores = training.outcome, []
+        for batch in in_batches(labellings, _CELLS_AT_ONCE // outcome.regressands(labellings[:1]).size):
+            scores.append(outcome.rescaled(*ridge.scores(outcome.regressands(batch), kernel), batch))
+        return np.concatenate(scores)
 
 
 class Ridge:
@@ -112,31 +113,31 @@ class Ridge:
             residuals[group] = release @ residuals[group] if group.shape[1] > 1 else release * residuals[group]
         return residuals
 
-    def _solve(self, regressands: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The centred regressands as (lesions, columns), their projections, and each labelling's best penalty."""
-        labellings, lesions, _ = regressands.shape
+    def _solve(self, regressands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The dual coefficients and the left-out scores, each labelling under its best penalty.
+
+        Both have a column for each score of each labelling.
+        """
+        labellings, lesions, scores = regressands.shape
         centred = regressands.transpose(1, 0, 2).reshape(lesions, -1).astype(self.design.dtype)
         self._centre_at_sites(centred)
         projected = self.basis.T @ centred
         judged = slice(None) if self.untuned is None else self.untuned
-        left_out = (self._left_out(centred, projected, at)[judged] for at in range(len(self.penalties)))
-        errors = [(residuals**2).sum(axis=0) for residuals in left_out]
-        return centred, projected, np.reshape(errors, (len(errors), labellings, -1)).sum(axis=2).argmin(axis=0)
-
-    def _duals(self, projected: np.ndarray, best: np.ndarray) -> np.ndarray:
-        penalties = np.repeat(self.penalties[best], projected.shape[1] // len(best))
-        return (projected / (self.values[:, None] + penalties)).astype(self.design.dtype)
-
-    def fit(self, regressands: np.ndarray) -> tuple[Linear, np.ndarray]:
-        """For one labelling: the step from standardised features to scores, and each patient's left-out scores."""
-        centred, projected, best = self._solve(regressands)
-        slopes = (self.design.T @ (self.basis @ self._duals(projected, best))) * self.scaling.gain[:, None]
+        residuals = np.stack([self._left_out(centred, projected, at) for at in range(len(self.penalties))])
+        errors = (residuals[:, judged] ** 2).sum(axis=1).reshape(-1, labellings, scores).sum(axis=2)
+        best = np.repeat(errors.argmin(axis=0), scores)
+        duals = (projected / (self.values[:, None] + self.penalties[best])).astype(self.design.dtype)
         # Leaving a patient out moves the mean away from their value, which would read as a falling slope.
         drift = np.empty_like(centred)
         for group in self.groups:
             together, others = self._site_mates(group)
             drift[group] = -(together @ centred[group]) / np.maximum(others, 1)
-        left_out_scores = (centred - self._left_out(centred, projected, best[0]) - drift).astype(float)
+        return duals, (centred - residuals[best, :, np.arange(len(best))].T - drift).astype(float)
+
+    def fit(self, regressands: np.ndarray) -> tuple[Linear, np.ndarray]:
+        """For one labelling: the step from standardised features to scores, and each patient's left-out scores."""
+        duals, left_out_scores = self._solve(regressands)
+        slopes = (self.design.T @ (self.basis @ duals)) * self.scaling.gain[:, None]
         return Linear(slopes, -self.centre @ slopes), left_out_scores
 
     def kernel(self, values: np.ndarray) -> np.ndarray:
@@ -144,10 +145,12 @@ class Ridge:
         scaled = ((self.scaling.apply(values) - self.centre) * self.scaling.gain).astype(self.design.dtype)
         return scaled @ self.design.T @ self.basis
 
-    def scores(self, regressands: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-        """(labellings, new lesions, scores), each labelling with a penalty of its own choice."""
-        _, projected, best = self._solve(regressands)
-        return (kernel @ self._duals(projected, best)).reshape(len(kernel), len(best), -1).transpose(1, 0, 2)
+    def scores(self, regressands: np.ndarray, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The new lesions' scores and the training lesions' left-out ones, both as (labellings, lesions, scores)."""
+        duals, left_out_scores = self._solve(regressands)
+        labellings, _, scores = regressands.shape
+        new, left_out = (part.reshape(-1, labellings, scores) for part in (kernel @ duals, left_out_scores))
+        return new.transpose(1, 0, 2), left_out.transpose(1, 0, 2)
 
     def principal_map(self) -> np.ndarray:
         """(lesions, 2): the first principal components."""

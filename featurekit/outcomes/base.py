@@ -1,14 +1,15 @@
 """What a kind of outcome must know. Nothing outside this package, the report's parts aside, knows one by name."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Lesion
-from featurekit.evaluation.intervals import UNKNOWN, Estimate, bootstrap_weights
+from featurekit.evaluation.intervals import Estimate, concordance_interval, p_against_half
 from featurekit.evaluation.likelihood import Coefficients
 from featurekit.evaluation.samples import Predictions, Samples, codes
 from featurekit.outcomes.aim import Aim
@@ -34,6 +35,13 @@ class Metric:
     largest_gain: float = 1.0  # of one model over another
 
 
+class StandardError(NamedTuple):
+    """`method` is a key by which the report names how it was computed."""
+
+    size: float
+    method: str
+
+
 class Scores(msgspec.Struct, kw_only=True, omit_defaults=True):
     """One model's scores on some lesions. An outcome's subclass adds what its figures need."""
 
@@ -49,6 +57,9 @@ class Scores(msgspec.Struct, kw_only=True, omit_defaults=True):
     classifier: str = ""
     threshold: float | None = None  # of the saved model, where it calls one of two classes
     scarce: Scarcity | None = None  # where there are too few patients for the interval to mean much
+    #: Of held-out patients: "external" if none is from a site of training, "internal" if all are, or else "mixed". It
+    #: is blank where the sheets do not say.
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -147,11 +158,27 @@ class Outcome(_Declared, frozen=True, tag_field="kind"):
         """The steps of `calibrate`, with their call moved to the `aim`, given scores made without each patient."""
         return list(steps)
 
-    def regress(self, design: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Coefficients:
-        """The field's usual regression on a few centred columns of about unit spread: logistic, linear or Cox's.
+    def rescaled(self, scores: np.ndarray, left_out_scores: np.ndarray, labellings: np.ndarray) -> np.ndarray:
+        """Each labelling's scores times the slope that `calibrate` would give them, unless only their order counts."""
+        return scores
 
-        Its scores are those of `regressands`. There is no slope for an intercept.
+    # For the clinical model
+
+    @property
+    def contrasts(self) -> np.ndarray:
+        """(scores, equations): it turns a linear model's scores into one for each equation of `regress`."""
+        return np.ones((1, 1))
+
+    def regress(self, design: np.ndarray, labellings: np.ndarray, samples: Samples) -> Coefficients:
+        """The field's usual regression within sites, on a few terms of about unit spread: logistic, linear or Cox's.
+
+        It is fitted to each labelling's targets. `design` is (labellings, equations, lesions, terms), and the result
+        lacks the lesions. No site's intercept or baseline hazard is returned.
         """
+        raise NotImplementedError
+
+    def with_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
+        """The steps from that regression's scores to outputs. They add one intercept for all sites, and no slope."""
         raise NotImplementedError
 
     # For any model
@@ -191,39 +218,48 @@ class Outcome(_Declared, frozen=True, tag_field="kind"):
         """(draws,): the leading metric under each row of (draws, lesions) weights, of which the first is all ones."""
         raise NotImplementedError
 
-    def site_draws(self, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
-        """The same for one site's lesions, of which a fold may hold few or none."""
-        return self.draws(predictions, weights)
+    def score(self, predictions: Predictions, *, within_sites: bool = False) -> float:
+        """The leading metric, or NaN where too few patients can be compared."""
+        if not self.comparable(predictions, within_sites=within_sites):
+            return math.nan
+        return float(self.draws(predictions, np.ones((1, len(predictions.samples))), within_sites=within_sites)[0])
 
     def support(self, predictions: Predictions, *, within_sites: bool = False) -> int:
         """How many patients the leading metric rests on."""
         raise NotImplementedError
 
-    def interval(self, draws: np.ndarray, predictions: Predictions, support: int) -> Estimate:
-        raise NotImplementedError
-
     def comparable(self, predictions: Predictions, *, within_sites: bool) -> bool:
         return self.support(predictions, within_sites=within_sites) >= (_FEWEST_WITHIN_SITES if within_sites else 1)
 
-    def estimate(self, predictions: Predictions, seed: int, *, within_sites: bool = False) -> Estimate:
-        """The leading metric with its interval."""
-        if not self.comparable(predictions, within_sites=within_sites):
-            return UNKNOWN
-        draws = self.draws(predictions, bootstrap_weights(predictions.samples, seed), within_sites=within_sites)
-        return self.interval(draws, predictions, self.support(predictions, within_sites=within_sites))
-
-    def p_above_chance(self, draws: np.ndarray, predictions: Predictions, support: int) -> float:
-        """The two-sided test that `interval` inverts."""
+    def error(self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool) -> StandardError:
+        """Of the leading metric, or of its difference from a `rival`'s. It takes no account of refitting."""
         raise NotImplementedError
+
+    def estimate(self, predictions: Predictions, seed: int, *, within_sites: bool = False) -> Estimate:
+        """The leading metric with its interval, which unless overridden is that of a share of ordered pairs."""
+        return self._interval(self.score(predictions, within_sites=within_sites), predictions, seed, within_sites)
+
+    def site_estimate(self, predictions: Predictions, seed: int) -> Estimate:
+        """The same for one site's lesions. A fold may hold few of them or none, so each counts by its pairs."""
+        score = self.draws(predictions, np.ones((1, len(predictions.samples))), within_sites=True)[0]
+        return self._interval(float(score), predictions, seed, within_sites=False)
+
+    def _interval(self, score: float, predictions: Predictions, seed: int, within_sites: bool) -> Estimate:
+        error = self.error(predictions, None, seed, within_sites=within_sites).size
+        return concordance_interval(score, error, predictions, self.support(predictions, within_sites=within_sites))
+
+    def p_above_chance(self, interval: Estimate) -> float:
+        """The two-sided test that an `estimate` inverts."""
+        return p_against_half(interval)
 
     def ranking(self, outputs: np.ndarray) -> np.ndarray:
         """(lesions, scores) from outputs, ordering the lesions as a linear model's scores do."""
         raise NotImplementedError
 
-    def tally(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """(2, labellings, scores): a numerator and a denominator for one fold, whose sums over folds are compared.
+    def tally(self, labellings: np.ndarray, scores: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        """(2, labellings, scores): the numerator and denominator of the leading metric, in one fold at one site.
 
-        `targets` has each labelling's, and `scores` is (labellings or 1, lesions, scores).
+        `labellings` has each one's targets, and `scores` is (labellings or 1, lesions, scores).
         """
         raise NotImplementedError
 
@@ -256,10 +292,6 @@ class Outcome(_Declared, frozen=True, tag_field="kind"):
     def point_scores(self, predictions: Predictions) -> dict[str, Any]:
         """A row of the table of all models: the metrics without intervals, and under "folds" those of each fold."""
         raise NotImplementedError
-
-    def rank(self, row: dict[str, float]) -> float:
-        """What that table is ordered by, highest first."""
-        return row[self.metric.key]
 
     def threshold(self, steps: Sequence[Step]) -> float | None:
         """Of two classes, the probability of the positive one above which a model's steps call it."""

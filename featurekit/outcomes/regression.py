@@ -16,9 +16,9 @@ from featurekit.evaluation import intervals
 from featurekit.evaluation.intervals import UNKNOWN, Estimate, bootstrap_weights, ratio, standard_error
 from featurekit.evaluation.likelihood import PRIOR_DEVIATION, Coefficients, standard_errors
 from featurekit.evaluation.ranks import mean_ranks
-from featurekit.evaluation.samples import Predictions, Samples, codes
+from featurekit.evaluation.samples import Predictions, Samples, codes, group_means
 from featurekit.outcomes.aim import refuse_aim
-from featurekit.outcomes.base import Metric, Outcome, Scores, Showcase
+from featurekit.outcomes.base import Metric, Outcome, Scores, Showcase, StandardError
 from featurekit.outcomes.scarcity import Scarcity, scarcity
 from featurekit.settings import TaskSettings
 from featurekit.steps import Linear, Step
@@ -30,6 +30,7 @@ _FEWEST_PATIENTS, _FEWEST_VALUES = 10, 3
 _PATIENTS_A_STRATUM, _MOST_STRATA = 20, 4
 _LARGEST = 1e15  # the ridge squares them in float32
 _LEAST_SLOPE = 1e-3  # in deviations of the target for one of the scores; a falling slope would rank by chance
+_LEAST_UNEXPLAINED = 1e-12  # so that a perfect model has a logarithm
 _MOST_POINTS = 1000
 
 
@@ -102,20 +103,27 @@ class Regression(Outcome, frozen=True, tag="regression"):
     def calibrate(self, scores: np.ndarray, targets: np.ndarray, trusted: np.ndarray | None) -> list[Step]:
         """A straight line through the training mean, with the least-squares slope."""
         judged = slice(None) if trusted is None else trusted
-        centred = scores[judged, 0] - scores[judged, 0].mean()
-        spread = float(centred.std())
-        slope = max(np.mean(centred * targets[judged]) / spread, _LEAST_SLOPE * targets.std()) / spread if spread else 0
-        return [Linear(np.array([[slope]], float), np.array([targets.mean()]))]
+        slope = _slopes(scores[judged, 0], targets[judged], targets.std())
+        return [Linear(slope.reshape(1, 1), np.array([targets.mean()]))]
 
-    def regress(self, design: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Coefficients:
-        """Least squares. The prior is in deviations of the residuals."""
-        centred = targets - targets.mean()
-        gram = design.T @ design + np.eye(design.shape[1]) / PRIOR_DEVIATION**2
-        slopes = np.linalg.solve(gram, design.T @ centred)
-        residuals = design @ slopes - centred
-        variance = max(residuals @ residuals / max(len(targets) - len(slopes) - 1, 1), 1e-100)
-        errors = standard_errors(gram / variance, design * residuals[:, None] / variance, patients)
-        return Coefficients(slopes[:, None], errors[:, None])
+    def rescaled(self, scores: np.ndarray, left_out_scores: np.ndarray, labellings: np.ndarray) -> np.ndarray:
+        return scores * _slopes(left_out_scores[..., 0], labellings, labellings.std(axis=1))[:, None, None]
+
+    def regress(self, design: np.ndarray, labellings: np.ndarray, samples: Samples) -> Coefficients:
+        """Least squares, with each site's means taken out. The prior is in deviations of the residuals."""
+        sites, (lesions, terms) = codes(samples.sites), design.shape[-2:]
+        design, values = (
+            part - group_means(part, sites)[..., sites, :] for part in (design, labellings[:, None, :, None])
+        )
+        gram = design.mT @ design + np.eye(terms) / PRIOR_DEVIATION**2
+        slopes = np.linalg.solve(gram, design.mT @ values)
+        residuals = design @ slopes - values
+        variance = np.maximum(residuals.mT @ residuals / max(lesions - terms - sites.max() - 1, 1), 1e-100)
+        errors = standard_errors(gram / variance, design * residuals / variance, samples.patients)
+        return Coefficients(slopes[..., 0], errors)
+
+    def with_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
+        return [Linear(np.ones((1, 1)), np.array([targets.mean() - scores.mean()]))]
 
     @property
     def network_width(self) -> int:
@@ -149,26 +157,40 @@ class Regression(Outcome, frozen=True, tag="regression"):
         samples = predictions.samples
         return samples.patient_count - (len(np.unique(samples.sites)) if within_sites else 1)
 
-    def interval(self, draws: np.ndarray, predictions: Predictions, support: int) -> Estimate:
-        """Normal in the log of the unexplained share, which keeps it below 1."""
-        logs = intervals.normal(*_log_unexplained(draws, predictions, support))
-        return Estimate(float(draws[0]), -math.expm1(logs.high), -math.expm1(logs.low))
+    def error(self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool) -> StandardError:
+        weights = bootstrap_weights(model.samples, seed)[1:]
+        draws = self.draws(model, weights, within_sites=within_sites)
+        if rival:
+            draws -= self.draws(rival, weights, within_sites=within_sites)
+        return StandardError(intervals.spread(draws), "bootstrap")
 
-    def p_above_chance(self, draws: np.ndarray, predictions: Predictions, support: int) -> float:
-        log_unexplained, error = _log_unexplained(draws, predictions, support)
-        return intervals.two_sided_p(log_unexplained / error)
+    def estimate(self, predictions: Predictions, seed: int, *, within_sites: bool = False) -> Estimate:
+        """Normal in the log of the unexplained share, which keeps it below 1."""
+        if not self.comparable(predictions, within_sites=within_sites):
+            return UNKNOWN
+        draws = self.draws(predictions, bootstrap_weights(predictions.samples, seed), within_sites=within_sites)
+        logs = np.log(np.maximum(1 - draws, _LEAST_UNEXPLAINED))
+        # A model that guesses the mean hardly varies from draw to draw, though one patient can move it by this much.
+        least_error = 1 / self.support(predictions, within_sites=within_sites)
+        ends = intervals.normal(float(logs[0]), max(standard_error(logs[1:], predictions), least_error))
+        return Estimate(float(draws[0]), -math.expm1(ends.high), -math.expm1(ends.low))
+
+    def site_estimate(self, predictions: Predictions, seed: int) -> Estimate:
+        return self.estimate(predictions, seed)
+
+    def p_above_chance(self, interval: Estimate) -> float:
+        middle, end = (math.log(max(1 - value, _LEAST_UNEXPLAINED)) for value in (interval.estimate, interval.low))
+        return intervals.two_sided_p(intervals.Z * middle / (end - middle))
 
     def ranking(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
 
-    def tally(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The fold's correlation, counted by its lesions."""
-        if not (lesions := targets.shape[1]):
-            return np.zeros((2, len(targets), 1))
-        observed, predicted = (values - values.mean(axis=1, keepdims=True) for values in (targets, scores[..., 0]))
-        lengths = np.linalg.norm(observed, axis=1) * np.linalg.norm(predicted, axis=1)
-        correlations = ratio((observed * predicted).sum(axis=1), lengths, 0)
-        return np.stack([lesions * correlations, np.full(len(targets), lesions)])[..., None]
+    def tally(self, labellings: np.ndarray, scores: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        """The explained and the total sum of squares, both around the mean."""
+        total, unexplained = (
+            len(patients) * values.var(axis=1) for values in (labellings, labellings - scores[..., 0])
+        )
+        return np.stack([total - unexplained, total])[..., None]
 
     def details(self, predictions: Predictions, seed: int) -> dict[str, Any]:
         draws = self._metric_draws(predictions, bootstrap_weights(predictions.samples, seed))
@@ -232,6 +254,14 @@ def _value(lesion: Lesion) -> float:
     return math.nan if value is None else value
 
 
+def _slopes(scores: np.ndarray, targets: np.ndarray, target_spread: np.ndarray) -> np.ndarray:
+    """Of the least-squares lines along the last axis. None falls, and scores that never vary get 0."""
+    centred = scores - scores.mean(axis=-1, keepdims=True)
+    spread = centred.std(axis=-1)
+    per_deviation = np.maximum(ratio((centred * targets).mean(axis=-1), spread, 0), _LEAST_SLOPE * target_spread)
+    return ratio(per_deviation, spread, 0)
+
+
 def _scatter(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(draws,): the weighted sum of squares around each group's weighted mean."""
     values = values - (np.bincount(groups, values) / np.bincount(groups))[groups]  # keeps the difference below exact
@@ -239,12 +269,6 @@ def _scatter(values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.
     starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
     sums, sizes = (np.add.reduceat(terms[:, order], starts, axis=1) for terms in (weights * values, weights))
     return weights @ values**2 - ratio(sums**2, sizes, 0).sum(axis=1)
-
-
-def _log_unexplained(draws: np.ndarray, predictions: Predictions, support: int) -> tuple[float, float]:
-    """With its standard error. A model that guesses the mean hardly varies, though one patient can move it by this."""
-    logs = np.log(np.maximum(1 - draws, 1e-12))
-    return float(logs[0]), max(standard_error(logs[1:], predictions), 1 / max(support, 1))
 
 
 def _transformed(draws: np.ndarray, predictions: Predictions, forth: Any, back: Any) -> Estimate:

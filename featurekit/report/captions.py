@@ -11,6 +11,7 @@ from featurekit.report.evaluations import Evaluation, all_evaluations, main_eval
 from featurekit.report.outcomes import Presenter
 from featurekit.report.parts import Figure
 from featurekit.report.radiomics import headline_backbone
+from featurekit.report.tables.models import on_repeats
 from featurekit.report.wording import is_combined, joined, known, score_name
 from featurekit.results.record import Example, Record
 
@@ -36,7 +37,11 @@ def all_captions(presenter: Presenter, record: Record[Any]) -> dict[str, Figure]
         figures.append(Figure("phase-reliance", caption))
     if len(record.grid) > 1:
         caption = f"{presenter.full_name(presenter.ranked_by)} of each model {main_evaluation(record).place}."
-        figures.append(Figure(presenter.ranked_by, f"{caption} The highest bar is partly luck.", wide=True))
+        figures.append(
+            Figure(
+                presenter.ranked_by, joined(caption, on_repeats(record), "The highest bar is partly luck."), wide=True
+            )
+        )
     if record.map:
         caption = (
             f"The first two principal components of the features of {counted(len(record.map.points), 'lesion')}, "

@@ -63,8 +63,12 @@ def _tested_against(record: Record[Any]) -> set[str]:
     return {comparison.name for comparison in comparisons if known(comparison.gain)}
 
 
+def _held_out_source(record: Record[Any]) -> str:
+    return str((record.test or record.headline).source)
+
+
 def _several_institutions(record: Record[Any], facts: StudyFacts) -> Answer:
-    if record.sites:
+    if record.sites or _held_out_source(record) in ("external", "mixed"):
         return Status.AUTHORS, "The data name several sites, but a site need not be an institution."
     return Status.AUTHORS, "The data do not tell sites apart."
 
@@ -269,6 +273,8 @@ def _has_fixed_test_set(record: Record[Any], facts: StudyFacts) -> bool:
 
 
 def _internal_test(record: Record[Any], facts: StudyFacts) -> Answer:
+    if _held_out_source(record) == "external":
+        return Status.AUTHORS, "The tested patients are all of other sites. Nested cross-validation can count."
     if facts.is_validation:
         return Status.AUTHORS, "Met if these patients come from the same source as the training patients."
     if record.test_set_drawn:
@@ -281,6 +287,11 @@ def _internal_test(record: Record[Any], facts: StudyFacts) -> Answer:
 
 
 def _external_test(record: Record[Any], facts: StudyFacts) -> Answer:
+    if (source := _held_out_source(record)) in ("external", "mixed"):
+        who = "The" if source == "external" else "Some of the"
+        return Status.AUTHORS, f"{who} tested patients are of other sites than training. Met if those are institutions."
+    if source == "internal" and (facts.is_validation or not record.sites):
+        return Status.NOT_MET, "The tested patients are all of the sites of training."
     if facts.is_validation:
         return Status.AUTHORS, "Met if these patients come from another institution than the training patients."
     if _has_fixed_test_set(record, facts):

@@ -4,23 +4,27 @@ from featurekit.errors import counted, listed
 from featurekit.evaluation.intervals import Estimate
 from featurekit.report.chance import above_chance
 from featurekit.report.outcomes import presenter_of
+from featurekit.report.paired_tests import paired_test_sentences
 from featurekit.report.parts import Cell, PValue, Row, Table
 from featurekit.report.templating import render
 from featurekit.report.text import table_lines
-from featurekit.report.wording import CI, known, model_name, number, p_value
+from featurekit.report.wording import CI, joined, known, model_name, number, p_value
 from featurekit.results.pairing import Pair, Pairing, Side, Study
 
 
 def comparison_table(pairing: Pairing) -> Table:
     title, several_sites = pairing.outcome.metric.title, any(pair.sites > 1 for pair in pairing.pairs)
     header = ["Model", f"{title}{' within sites' if several_sites else ''} (95% CI)", "p"]
-    note = f"{CI} The interval and the two-sided p are from a paired bootstrap over patients."
+    notes = []
     if several_sites:
         header.append("Across sites, site included")
     rows = []
     for pair in pairing.pairs:
         if len(pairing.pairs) > 1:
             rows.append(Row([f"{_scheme(pair).capitalize()}, {counted(pair.patients, 'patient')}"]))
+        refitted = "cross-validation" in (pair.first.scheme, pair.second.scheme)
+        if how_tested := paired_test_sentences([pair.difference], refitted=refitted):
+            notes.append(f"{_scheme(pair).capitalize()}: {how_tested}" if len(pairing.pairs) > 1 else how_tested)
         for letter, study, side in _sides(pairing, pair):
             across = side.score if side.within_score else None
             cells: list[Cell] = [f"{letter}: {study.name}", _compared_score(side), None, across]
@@ -29,7 +33,7 @@ def comparison_table(pairing: Pairing) -> Table:
         cells = ["Difference, A minus B", pair.difference, p, None]
         rows.append(Row(cells[: len(header)], strong=True))
     caption = f"{title} of {pairing.first.name} (A) and of {pairing.second.name} (B) on the same patients"
-    return Table("comparison", caption, header, rows, note)
+    return Table("comparison", caption, header, rows, joined(*notes, CI))
 
 
 def models(pairing: Pairing) -> list[str]:
@@ -38,7 +42,8 @@ def models(pairing: Pairing) -> list[str]:
     for letter, study in _studies(pairing):
         tuned = ", after fine-tuning" if study.command == "fine-tune" else ""
         phases = f" (images: {listed(study.phases)})" if study.phases else ""
-        lines.append(f"{letter} is {study.name}: {model_name(study.extractor, study.classifier)}{tuned}{phases}.")
+        model = model_name(study.extractor, study.classifier, presenter_of(pairing.outcome).regression_name)
+        lines.append(f"{letter} is {study.name}: {model}{tuned}{phases}.")
     return lines
 
 
@@ -101,7 +106,7 @@ def page(pairing: Pairing) -> str:
 
 def _answer_for(pairing: Pairing, pair: Pair) -> str:
     presenter, title, difference = presenter_of(pairing.outcome), pairing.outcome.metric.title, pair.difference
-    setting = "On the test set of" if _scheme(pair) == "test set" else f"In {_scheme(pair)} on"
+    setting = f"On the {_scheme(pair)} of" if _scheme(pair).endswith("test set") else f"In {_scheme(pair)} on"
     cohort = f"{setting} {counted(pair.lesions, 'lesion')} of {counted(pair.patients, 'patient')}"
     if not known(pair.first.score):
         return f"The test set {presenter.why_unscored}, so it has no {title}."
@@ -157,7 +162,7 @@ def _notes_on(pairing: Pairing, pair: Pair) -> list[str]:
     if pair.repeated_patients:
         lines.append(
             f"A study found the rows of {counted(pair.repeated_patients, 'patient')} under other IDs too. They are "
-            "counted once, and the interval is wider by as much."
+            "counted once."
         )
     if pair.same_predictions:
         lines.append("The two made the very same predictions. Check that these are the folders you meant.")

@@ -44,7 +44,9 @@ def effect_rows(presenter: Presenter, record: Record[Any]) -> list[EffectRow]:
         return []
     rows = []
     for effect in sorted(record.effects.terms, key=lambda effect: effect.group or 0):
-        group = "" if effect.group is None else presenter.group_names(record)[effect.group]
+        names = presenter.group_names(record)
+        reference = names[0] if record.effects.of_saved_model else "the rest"
+        group = "" if effect.group is None else f"{names[effect.group]} vs {reference}"
         size = _ratio(effect.slope) if presenter.effects_are_ratios else effect.slope
         rows.append(EffectRow(_term(effect, record), group, size, effect.p, of_images=effect.covariate is None))
     return rows

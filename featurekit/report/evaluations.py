@@ -8,6 +8,7 @@ import msgspec
 
 from featurekit.outcomes.base import Scores
 from featurekit.results.record import Comparison, Record
+from featurekit.results.sources import held_out_name
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,17 @@ class Evaluation:
 
 
 def main_evaluation(record: Record[Any]) -> Evaluation:
-    """The one that `headline` holds: a cross-validation, a network's own test set, or an external validation."""
+    """The one that `headline` holds: a cross-validation, a network's own test set, or a validation."""
     scores = record.headline
     if record.sites:  # older results have the score within sites only there
         scores = msgspec.structs.replace(scores, within_score=record.sites.within_score)
     if record.command == "predict":
-        setting, place = "In external validation on", "in external validation"
+        name = held_out_name(scores.source, is_validation=True)
+        setting, place = f"In {name} on", f"in {name}"
     elif scores.folds > 1:
         setting, place = "In cross-validation on", "in cross-validation"
+    elif scores.source == "external":
+        setting, place = "On the external test set of", "on the external test set"
     else:
         setting, place = "On a test set of", "on the test set"
     title = "Cross-validation on the training patients" if record.test else ""
@@ -39,8 +43,10 @@ def fixed_test_set(record: Record[Any]) -> Evaluation | None:
     """It leads wherever there is one, since it is what the study set out to be judged by."""
     if not record.test:
         return None
-    setting, place = "On the fixed test set of", "on the fixed test set"
-    return Evaluation(record.test, record.test_comparisons, setting, place, "Fixed test set", "test-")
+    name = "external test set" if record.test.source == "external" else "fixed test set"
+    return Evaluation(
+        record.test, record.test_comparisons, f"On the {name} of", f"on the {name}", name.capitalize(), "test-"
+    )
 
 
 def all_evaluations(record: Record[Any]) -> list[Evaluation]:

@@ -12,7 +12,6 @@ from featurekit.outcomes.base import Scores
 from featurekit.report.effects import effect_rows
 from featurekit.report.evaluations import fixed_test_set
 from featurekit.report.forest import forest_plot
-from featurekit.report.grid import shown_grid
 from featurekit.report.outcomes import Presenter
 from featurekit.report.plotting import COLOURS, TICKS, Drawings, legend, panels, short
 from featurekit.report.wording import classifier_name, compared_name, extractor_name, known
@@ -47,7 +46,7 @@ def all_figures(presenter: Presenter, record: Record[Any]) -> Drawings:
     if effects := effect_rows(presenter, record):
         drawings["forest"] = partial(forest_plot, presenter, effects)
     if len(record.grid) > 1:
-        drawings[presenter.ranked_by] = partial(_ranking, presenter, shown_grid(record))
+        drawings[presenter.ranked_by] = partial(_ranking, presenter, record.grid)
     if record.learning:
         drawings["learning"] = partial(_learning, presenter, record.learning)
     if record.reliance:
@@ -62,8 +61,8 @@ def _rivals(record: Record[Any], comparisons: Sequence[Comparison]) -> list[tupl
 def _ranking(presenter: Presenter, grid: Sequence[ModelRow]) -> Axes:
     key = presenter.ranked_by
     (axes,) = panels("", short(presenter.full_name(key), 48), columns=2)
-    extractors = sorted({row["extractor"] for row in grid})
-    classifiers = sorted({row["classifier"] for row in grid})
+    extractors = list(dict.fromkeys(row["extractor"] for row in grid))
+    classifiers = list(dict.fromkeys(row["classifier"] for row in grid))
     width = min(0.8 / len(classifiers), 0.15 * len(extractors))
     bars = []
     for place, classifier in enumerate(classifiers):

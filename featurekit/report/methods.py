@@ -9,6 +9,7 @@ import msgspec
 from featurekit.errors import counted
 from featurekit.report import references
 from featurekit.report.outcomes import Presenter
+from featurekit.report.paired_tests import paired_test_sentences
 from featurekit.report.parts import Paragraph
 from featurekit.report.study_facts import StudyFacts
 from featurekit.report.tables.acquisition import acquisition_sentences
@@ -76,6 +77,8 @@ def methods_paragraphs(presenter: Presenter, record: Record[Any]) -> list[Paragr
         "metric": presenter.metric,
         "score_name": score_name(record),
         "acquisition_sentences": acquisition_sentences(record),
+        "differences": [comparison.gain for comparison in (*record.comparisons, *record.test_comparisons)],
+        "paired_test_sentences": paired_test_sentences,
         "outcome_template": f"{type(record.outcome).__struct_config__.tag}.txt",
     }
     paragraphs = [_paragraph(name, heading, values) for name, heading in _HEADINGS.items()]

@@ -6,13 +6,14 @@ from typing import Any
 from featurekit.errors import counted
 from featurekit.report.answer import against_chance, comparison_sentence, how_good, scarce_events, why_no_test_score
 from featurekit.report.effects import EffectRow, adjustment, effect_rows
-from featurekit.report.evaluations import Evaluation, all_evaluations, main_evaluation
+from featurekit.report.evaluations import Evaluation, all_evaluations, fixed_test_set, main_evaluation
 from featurekit.report.gains import IMAGES_OVER_SIZE, Gain, gains
 from featurekit.report.notes import for_manuscript, without_options
 from featurekit.report.outcomes import Presenter
 from featurekit.report.parts import Paragraph
 from featurekit.report.tables.characteristics import characteristics_sentences
 from featurekit.report.tables.comparisons import credit_for_gains
+from featurekit.report.tables.models import best_sentence
 from featurekit.report.wording import interval, joined, known, mid_sentence, number, p_value, with_article, with_ci
 from featurekit.results.record import Record
 
@@ -45,7 +46,7 @@ def results_paragraphs(presenter: Presenter, record: Record[Any]) -> list[Paragr
         Paragraph("Harmonisation", harmonised, shows=("harmonisation",)),
         Paragraph("Robustness to the outline", robustness_sentences(record), shows=("outlines", "feature-agreement")),
         Paragraph("Missing phases", _phases(presenter, record), shows=("phase",)),
-        Paragraph("Other models", _other_models(record), shows=("models", "runs", "selection")),
+        Paragraph("Other models", _other_models(presenter, record), shows=("models", "runs", "selection")),
         _cautions(presenter, record),
     ]
     return [paragraph for paragraph in paragraphs if paragraph.text or paragraph.gaps]
@@ -60,10 +61,10 @@ def cohort_sentences(presenter: Presenter, record: Record[Any]) -> list[str]:
     if counts.excluded:
         reasons = [f"{counted(left.count, 'lesion')} ({without_options(left.reason)})" for left in counts.excluded]
         sentences.append(f"Excluded before that: {'; '.join(reasons)}.")
-    if record.test:
+    if test := fixed_test_set(record):
         sentences.append(
-            f"The training set had {counted(record.headline.patients, 'patient')}, and the fixed test set "
-            f"{record.test.patients:,}."
+            f"The training set had {counted(record.headline.patients, 'patient')}, and the {test.title.lower()} "
+            f"{test.scores.patients:,}."
         )
     return sentences
 
@@ -148,7 +149,8 @@ def _effects(presenter: Presenter, record: Record[Any]) -> str:
     if not terms:
         return ""
     return (
-        f"In a {presenter.regression_name} on the training patients, each term was {adjustment(record)}. The "
+        f"In the combined model, a {presenter.regression_name} on the training patients, each term was "
+        f"{adjustment(record)}. The "
         f"{mid_sentence(presenter.effect_name())} was {'; '.join(terms)}."
     )
 
@@ -167,10 +169,10 @@ def _phases(presenter: Presenter, record: Record[Any]) -> str:
     return f"With only some of the phases given, the {title} (95% CI) was {'; '.join(scores)}."
 
 
-def _other_models(record: Record[Any]) -> str:
+def _other_models(presenter: Presenter, record: Record[Any]) -> str:
     if len(record.grid) < 2 and len(record.runs) < 2:
         return ""
-    return "Other models were scored on the same patients. The best of their scores is partly luck, and no result."
+    return joined("Other models were scored on the same patients.", best_sentence(presenter, record))
 
 
 def _cautions(presenter: Presenter, record: Record[Any]) -> Paragraph:

@@ -43,7 +43,7 @@ def write_report(folder: Path, record: Record[Any], contents: Contents) -> None:
         "report.html",
         record=record,
         presenter=presenter,
-        model=capitalised(headline_name(record)),
+        model=capitalised(headline_name(record, presenter.regression_name)),
         answer=answer(presenter, record),
         cautions=cautions(presenter, record),
         tables=contents.tables,

@@ -34,6 +34,11 @@ _WORKS = {
         "Johnson WE, Li C, Rabinovic A. Adjusting batch effects in microarray expression data using empirical Bayes "
         "methods. Biostatistics 2007;8(1):118-127. doi:10.1093/biostatistics/kxj037",
     ),
+    "delong": _Work(
+        "DeLong et al., 1988",
+        "DeLong ER, DeLong DM, Clarke-Pearson DL. Comparing the areas under two or more correlated receiver operating "
+        "characteristic curves: a nonparametric approach. Biometrics 1988;44(3):837-845. doi:10.2307/2531595",
+    ),
     "densenet": _Work(
         "Huang et al., 2017",
         "Huang G, Liu Z, van der Maaten L, Weinberger KQ. Densely connected convolutional networks. "
@@ -85,6 +90,11 @@ _WORKS = {
         "Kocak B, Akinci D\N{RIGHT SINGLE QUOTATION MARK}Antonoli T, Mercaldo N, et al. METhodological RadiomICs Score "
         "(METRICS): a quality scoring tool for radiomics research endorsed by EuSoMII. Insights into Imaging "
         "2024;15:8. doi:10.1186/s13244-023-01572-w",
+    ),
+    "obuchowski": _Work(
+        "Obuchowski, 1997",
+        "Obuchowski NA. Nonparametric analysis of clustered ROC curve data. Biometrics 1997;53(2):567-578. "
+        "doi:10.2307/2533958",
     ),
     "resnet": _Work(
         "He et al., 2016",

@@ -25,7 +25,7 @@ _WITH_ARTICLE = {_COMPARED[name] for name in ("site", "scanner", "phases", "slic
 #: Each model's name in a sentence or table, and in a figure's legend.
 _CLASSIFIERS = {
     "default": ("ridge regression", "Ridge"),
-    "combined": ("ridge regression with clinical columns", "Combined"),
+    "combined": ("combined model", "Combined"),
     "knn": ("k-nearest neighbours", "k-NN"),
     "nb": ("naive Bayes", "Naive Bayes"),
     "svm": ("support vector machine", "SVM"),
@@ -58,18 +58,18 @@ def _backbone_name(name: str) -> str:
     return _BACKBONES.get(name, name)
 
 
-def model_name(extractor: str, classifier: str) -> str:
-    """Such as "ridge regression on ResNet-50 features"."""
+def model_name(extractor: str, classifier: str, regression_name: str = "regression") -> str:
+    """Such as "ridge regression on ResNet-50 features". `regression_name` is that of a combined model."""
     if classifier == "3d-resnet":
         return classifier_name(classifier)
     features = "the table's" if extractor == "table" else extractor_name(extractor)
     if classifier == "combined":
-        return f"{classifier_name('default')} on {features} features, with clinical columns"
+        return f"{regression_name} on the clinical columns and a score from {features} features"
     return f"{classifier_name(classifier)} on {features} features"
 
 
-def headline_name(record: Record[Any]) -> str:
-    name = model_name(record.headline.extractor, record.headline.classifier)
+def headline_name(record: Record[Any], regression_name: str) -> str:
+    name = model_name(record.headline.extractor, record.headline.classifier, regression_name)
     return f"{name}, after fine-tuning" if record.command == "fine-tune" else name
 
 

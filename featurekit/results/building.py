@@ -114,8 +114,9 @@ def build_record(observed: Observed) -> record.Record[Any]:
         comparisons=compared,
         findings=findings,
         sites=sites,
-        grid=plain(comparisons.ranked(outcome, observed.grid)),
-        winner=comparisons.winner(observed.grid, seed),
+        grid=plain(comparisons.model_rows(outcome, observed.grid)),
+        best=comparisons.best(outcome, observed.grid, seed),
+        winner=comparisons.winner(outcome, observed.grid, seed),
         selection=_selections(dataset, observed.models),
         features=sum(len(part.names) for part in features) or None,
         strongest_columns=restored(list[record.StrongColumn], strongest),
@@ -141,7 +142,7 @@ def feature_map(cohort: Cohort, groups: np.ndarray, features: Features, seed: in
 
 def _counts(outcome: Outcome, cohort: Cohort, samples: Samples) -> record.Counts:
     names, groups = outcome.groups(samples.targets)
-    patients = np.array([lesion.patient_id for lesion in cohort.lesions])
+    patients = np.array([lesion.person for lesion in cohort.lesions])
     by_group = [
         record.Group(name, int((groups == group).sum()), len(set(patients[groups == group])))
         for group, name in enumerate(names)

@@ -1,18 +1,20 @@
 """The headline beside simpler models, other sites and the rest of the grid."""
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from featurekit.evaluation.intervals import Estimate, bootstrap_weights
+from featurekit.evaluation.intervals import Estimate
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.features import COMBINED, COVARIATES, IMAGES, PHASES, SCANNER, SITE, SIZE, SLICES, THICKNESS
 from featurekit.models.learner import Candidate
 from featurekit.outcomes.base import Outcome
-from featurekit.outcomes.classes.scores import corrected_winner
-from featurekit.results.record import Comparison, ModelRow, SiteScore, Winner
+from featurekit.outcomes.classes.scores import f1_draws
+from featurekit.results.record import Best, Comparison, ModelRow, SiteScore, Winner
 from featurekit.settings import PAPER_CLASSIFIERS
-from featurekit.validation.comparisons import gain, gain_over_site
+from featurekit.validation.comparisons import corrected_winner, gain, gain_over_site
 
 _SHORTCUTS = {
     SITE: "The site alone predicts the outcome ({metric} {score}), so a model can score by recognising the scanner. "
@@ -73,8 +75,7 @@ def site_scores(
     def score(predictions: Predictions | None) -> Estimate | None:
         if predictions is None or not outcome.can_score(predictions.samples.targets):
             return None
-        draws = outcome.site_draws(predictions, bootstrap_weights(predictions.samples, seed))
-        return outcome.interval(draws, predictions, outcome.support(predictions))
+        return outcome.site_estimate(predictions, seed)
 
     rows = []
     for site in np.unique(headline.samples.sites):
@@ -89,22 +90,38 @@ def site_scores(
     return rows
 
 
-def ranked(outcome: Outcome, grid: Mapping[Candidate, Predictions]) -> list[ModelRow]:
+def model_rows(outcome: Outcome, grid: Mapping[Candidate, Predictions]) -> list[ModelRow]:
+    """In the order in which the models were declared, since a ranking invites quoting its top row."""
     rows = []
     for candidate, predictions in grid.items():
         row = candidate._asdict() | outcome.point_scores(predictions)
         if predictions.samples.several_sites:
-            comparable = outcome.comparable(predictions, within_sites=True)
-            within = outcome.draws(predictions, np.ones((1, len(predictions.samples))), within_sites=True)[0]
-            row[f"within_{outcome.metric.key}"] = within if comparable else None
+            row[f"within_{outcome.metric.key}"] = outcome.score(predictions, within_sites=True)
         rows.append(row)
-    return sorted(rows, key=outcome.rank, reverse=True)
+    return rows
 
 
-def winner(grid: Mapping[Candidate, Predictions], seed: int) -> Winner | None:
-    """It is picked among the paper's classifiers."""
+def best(outcome: Outcome, grid: Mapping[Candidate, Predictions], seed: int) -> Best | None:
+    """Of all the models, by the leading metric, which with several sites is that within them."""
+    if len(grid) < 2:
+        return None
+    models = list(grid.values())
+    within_sites = models[0].samples.several_sites
+    if math.isnan(outcome.score(models[0], within_sites=within_sites)):
+        return None
+    draws, patients = (
+        partial(outcome.draws, within_sites=within_sites),
+        outcome.support(models[0], within_sites=within_sites),
+    )
+    place, (corrected,) = corrected_winner(models, [draws], patients, seed)
+    return Best(*list(grid)[place], outcome.score(models[place], within_sites=within_sites), corrected)
+
+
+def winner(outcome: Outcome, grid: Mapping[Candidate, Predictions], seed: int) -> Winner | None:
+    """Of the paper's classifiers, by F1, as the paper picks."""
     rivals = [candidate for candidate in grid if candidate.classifier in PAPER_CLASSIFIERS]
     if len(rivals) < 2:
         return None
-    best, f1, auc = corrected_winner([grid[candidate] for candidate in rivals], seed)
-    return Winner(*rivals[best], f1, auc)
+    models = [grid[candidate] for candidate in rivals]
+    place, (f1, auc) = corrected_winner(models, [f1_draws, outcome.draws], outcome.support(models[0]), seed)
+    return Winner(*rivals[place], f1, auc)

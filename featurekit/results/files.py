@@ -21,6 +21,7 @@ from featurekit.storage import plain, read_json, restored, write_csv
 RESULTS_FORMAT = 2
 RESULTS = "results.json"
 SITE_COLUMN = "site_name"  # not "site", which would collide when predictions are merged with the manifest
+SAME_PATIENT_COLUMN = "same_patient_as"
 _SCORE_PREFIXES = ("", "within_", "left_out_", "validation_")
 
 
@@ -80,10 +81,11 @@ def write_predictions(
         for repeat in range(made.repeats):
             columns = zip(made.rows, made.folds[repeat].tolist(), targets, outcome.output_cells(made.outputs[repeat]))
             for row, fold, target, outputs in columns:
-                site = [names[row] for names in sites.values()]
-                yield [*cohort.lesions[row].key, repeat + 1, fold + 1, *candidate, *target, *outputs, *phases, *site]
+                last = [cells[row] for cells in last_columns.values()]
+                yield [*cohort.lesions[row].key, repeat + 1, fold + 1, *candidate, *target, *outputs, *phases, *last]
 
-    sites = site_column(cohort)
+    twins = [lesion.same_patient_as for lesion in cohort.lesions]
+    last_columns = ({SAME_PATIENT_COLUMN: twins} if any(twins) else {}) | site_column(cohort)
     header = ["patient_id", "lesion_id", "repeat", "fold", "extractor", "classifier"]
     header += [*outcome.target_header, *outcome.output_header]
     if phase_sets is None:
@@ -92,4 +94,4 @@ def write_predictions(
         header.append("phases")
         blocks = [rows(candidate, made, "all") for candidate, made in predictions.items()]
         blocks += [rows(next(iter(predictions)), made, "+".join(phases)) for phases, made in phase_sets.items()]
-    write_csv(path, [*header, *sites], (row for block in blocks for row in block))
+    write_csv(path, [*header, *last_columns], (row for block in blocks for row in block))

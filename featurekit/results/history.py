@@ -8,9 +8,10 @@ from typing import Any
 
 from featurekit.results.files import RESULTS
 from featurekit.results.record import ModelRow
-from featurekit.storage import digest, unescaped
+from featurekit.storage import digest, unescaped, write_csv
 
 EARLIER = "earlier-"
+TRAINING_PATIENTS = "training-patients.csv"
 #: What differs between two runs of one study, in results.json and model.json.
 _CIRCUMSTANCES = ("created", "about", "earlier_studies", "runs")
 _DRAWN = (".html", ".svg", ".pdf", ".png", ".docx")  # from results.json, and with its date
@@ -56,10 +57,14 @@ def runs_on_split(folder: Path, split: str, grid: list[ModelRow], choices: dict[
     return list({tuple(run[name] for name in names): run for run in runs}.values())
 
 
-def patients_of(folder: Path) -> set[str]:
-    """The IDs in a folder's predictions.csv; none if it is missing, or no longer as it was written."""
+def write_training_patients(folder: Path, patients: set[str]) -> None:
+    write_csv(folder / TRAINING_PATIENTS, ["patient_id"], ([patient] for patient in sorted(patients)))
+
+
+def patients_of(folder: Path, name: str = "predictions.csv") -> set[str]:
+    """The IDs in one of a folder's files; none if it is missing, or no longer as it was written."""
     try:
-        with (folder / "predictions.csv").open(encoding="utf-8-sig", newline="") as stream:
+        with (folder / name).open(encoding="utf-8-sig", newline="") as stream:
             rows = csv.DictReader(stream)
             # Each model and repeat lists the same patients again.
             blocks = itertools.groupby(rows, lambda row: (row.get("repeat"), row.get("extractor")))

@@ -59,9 +59,7 @@ def matched(first: Scored, second: Scored) -> Scored:
         second = _renumbered(first, second)
     if differing := _differing_labels(first, second):
         raise InputError(_other_definition(first, second) or _other_labels(first, second, differing))
-    # One bootstrap draws the patients of both.
-    samples = replace(second.predictions.samples, patients=first.predictions.samples.patients)
-    return replace(second, predictions=replace(second.predictions, samples=samples))
+    return second
 
 
 def shared_sites(first: Scored, second: Scored) -> Sequence[str] | None:
@@ -159,7 +157,7 @@ def _remedy(first: Scored, second: Scored) -> str:
         return (
             f"{again} The cohorts differ too. {same_rows} and with the same column split, if any, and run both again."
         )
-    if "test set" in (first.scheme, second.scheme):
+    if any(scored.scheme.endswith("test set") for scored in (first, second)):
         return f"{same_rows} and with the same column split, and run both again."
     return f"{same_rows}, and run both again."
 

@@ -12,7 +12,6 @@ from featurekit.errors import InputError
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate, Z, normal, two_sided_p
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes import AnyOutcome
-from featurekit.outcomes.base import Outcome
 from featurekit.outcomes.scarcity import Scarcity
 from featurekit.results.building import about
 from featurekit.results.matching import matched, same_patients, shared_sites
@@ -21,7 +20,6 @@ from featurekit.results.scored import Scheme, Scored
 from featurekit.validation.comparisons import gain
 
 PAIRING_FORMAT = 1
-_NO_DIFFERENCE = Difference(math.nan, math.nan, math.nan, math.nan)
 
 
 class Study(msgspec.Struct):
@@ -109,32 +107,21 @@ def build_pairing(names: Sequence[str], first: Sequence[Scored], second: Sequenc
     )
 
 
-def paired_difference(outcome: Outcome, first: Predictions, second: Predictions, seed: int) -> Difference:
-    """As a headline's gain over a comparator, but the two may have folds of their own. Swapping them flips the sign."""
-    within_sites = first.samples.several_sites
-    if not all(outcome.comparable(side, within_sites=within_sites) for side in (first, second)):
-        return _NO_DIFFERENCE
-    # `gain` takes the refitting and the support from its model alone, so that must be the less certain of the two.
-    refitted = first.refitted or second.refitted
-    if outcome.support(first, within_sites=within_sites) <= outcome.support(second, within_sites=within_sites):
-        return gain(outcome, replace(first, refitted=refitted), second, seed)
-    reverse = gain(outcome, replace(second, refitted=refitted), first, seed)
-    return Difference(-reverse.estimate, -reverse.high, -reverse.low, reverse.p)
-
-
 def _pair(first: Scored, second: Scored, seed: int) -> Pair:
     outcome, sites = first.record.outcome, shared_sites(first, second)
     made, other = (scored.at_sites(sites) if sites else scored.predictions for scored in (first, second))
-    difference = paired_difference(outcome, made, other, seed)
+    # One of the two may have found rows that repeat under other IDs, and then says who is one patient for both.
+    samples = min(made.samples, other.samples, key=lambda samples: samples.patient_count)
+    difference = gain(outcome, replace(made, samples=samples), replace(other, samples=samples), seed)
     patients = min(first.scores.patients, second.scores.patients)
-    if patients < len(first.patients):
-        difference = _widened(difference, math.sqrt(len(first.patients) / patients), outcome.metric.largest_gain)
+    if patients < samples.patient_count:
+        difference = _widened(difference, math.sqrt(samples.patient_count / patients), outcome.metric.largest_gain)
     return Pair(
         lesions=len(first.lesions),
         patients=patients,
         repeated_patients=len(first.patients) - patients,
         sites=len(set(sites)) if sites else 1,
-        scarce=outcome.scarcity(made.samples),
+        scarce=outcome.scarcity(samples),
         same_folds=np.array_equal(made.folds, other.folds),
         same_predictions=np.array_equal(made.outputs, other.outputs),
         first=_side(first, made, seed),
@@ -144,11 +131,11 @@ def _pair(first: Scored, second: Scored, seed: int) -> Pair:
 
 
 def _widened(difference: Difference, factor: float, most: float) -> Difference:
-    """The folders say how many IDs repeat another's rows, but not which, so the bootstrap drew too many patients."""
+    """Earlier releases' folders say how many IDs repeat another's rows, but not which, so the error is too small."""
     error = factor * max(difference.high - difference.estimate, difference.estimate - difference.low) / Z
     interval = normal(difference.estimate, error)
     p = two_sided_p(difference.estimate / error)
-    return Difference(interval.estimate, max(interval.low, -most), min(interval.high, most), p)
+    return Difference(interval.estimate, max(interval.low, -most), min(interval.high, most), p, difference.method)
 
 
 def _side(scored: Scored, predictions: Predictions, seed: int) -> Side:

@@ -95,14 +95,26 @@ class Effect(msgspec.Struct):
     covariate: str | None  # None for the image score
     level: str | None
     unit: float
-    group: int | None  # of more than two classes, the one that is set against the rest
+    group: int | None  # of more than two classes, the one that is set against the first
     slope: Estimate
     p: float
 
 
 class Effects(msgspec.Struct):
+    """Results that are not `of_saved_model` had a fit of their own for this, with each class against the rest."""
+
     terms: list[Effect]
     adjusted_for_site: bool
+    of_saved_model: bool = False
+
+
+class Best(msgspec.Struct):
+    """The model of the grid with the highest leading metric: its score as picked, and corrected for that."""
+
+    extractor: str
+    classifier: str
+    picked: float
+    corrected: Estimate
 
 
 class Winner(msgspec.Struct):
@@ -208,6 +220,7 @@ class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults
     robustness: Robustness | None = None
     sites: Sites | None = None
     grid: list[ModelRow] = []  # with several sites, each row also has "within_" and the metric's key
+    best: Best | None = None
     winner: Winner | None = None
     selection: list[Selection] = []
     features: int | None = None  # that the headline takes

@@ -79,6 +79,7 @@ class Description(msgspec.Struct):
     about: About
     covariates: tuple[Covariate, ...] = ()
     comparators: dict[str, Comparator] = {}
+    sites: tuple[str, ...] = ()  # of training, as the sheet names them; models of earlier releases lack them
     harmonised_sites: tuple[str, ...] = ()  # of training, if its features were harmonised
 
     @property

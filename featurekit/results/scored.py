@@ -1,11 +1,10 @@
 """A finished headline's predictions, read back from its folder."""
 
 import csv
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,12 @@ from featurekit.evaluation.samples import Predictions, codes
 from featurekit.outcomes import Classes, Survival
 from featurekit.outcomes.base import Outcome, Scores
 from featurekit.outcomes.survival.patients import targets_of
-from featurekit.results.files import RESULTS, SITE_COLUMN
+from featurekit.results.files import RESULTS, SAME_PATIENT_COLUMN, SITE_COLUMN
 from featurekit.results.record import Record
+from featurekit.results.sources import held_out_name
 from featurekit.storage import unescaped
 
-Scheme = Literal["cross-validation", "test set", "external validation"]
+Scheme = str  # "cross-validation", or what `held_out_name` gives
 LesionKey = tuple[str, str]  # the patient's ID and the lesion's
 _Cells = dict[str, str]
 _RESTORE = "Restore it from a copy, or run the study again."
@@ -56,13 +56,7 @@ class Scored:
         """Whether these sites give the score within sites that results.json states."""
         if self.within_score is None or len(set(sites)) < 2:
             return False
-        return is_same(score_of(self.record.outcome, self.at_sites(sites), within_sites=True), self.within_score)
-
-
-def score_of(outcome: Outcome, predictions: Predictions, *, within_sites: bool = False) -> float:
-    if not outcome.comparable(predictions, within_sites=within_sites):
-        return math.nan
-    return float(outcome.draws(predictions, np.ones((1, len(predictions.samples))), within_sites=within_sites)[0])
+        return is_same(self.record.outcome.score(self.at_sites(sites), within_sites=True), self.within_score)
 
 
 def is_same(score: float, stated: Estimate) -> bool:
@@ -71,12 +65,12 @@ def is_same(score: float, stated: Estimate) -> bool:
 
 def read_scored(folder: Path, record: Record[Any]) -> list[Scored]:
     """A fixed test set comes first, and then the cross-validation. Any other record has one set of lesions."""
-    scheme: Scheme = "cross-validation" if record.headline.folds > 1 else "test set"
-    if record.command == "predict":
-        scheme = "external validation"
+    held_out = held_out_name(record.headline.source, is_validation=record.command == "predict")
+    scheme = "cross-validation" if record.headline.folds > 1 else held_out
     sets = [_read(folder / "predictions.csv", record, scheme, record.headline)]
     if record.test:
-        sets.insert(0, _read(folder / "test-predictions.csv", record, "test set", record.test))
+        scheme = held_out_name(record.test.source, is_validation=False)
+        sets.insert(0, _read(folder / "test-predictions.csv", record, scheme, record.test))
     return _with_mapped_sites(sets)
 
 
@@ -89,7 +83,7 @@ def _read(path: Path, record: Record[Any], scheme: Scheme, scores: Scores) -> Sc
         raise InputError(f"{path} has lost its column {error}. {_RESTORE}") from error
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path} is no longer as it was written: {error}. {_RESTORE}") from error
-    score, title = score_of(record.outcome, scored.predictions), record.outcome.metric.title
+    score, title = record.outcome.score(scored.predictions), record.outcome.metric.title
     if not is_same(score, scores.score):
         raise InputError(
             f"The {title} of {path} is {score:.6f}, and {RESULTS} says {scores.score.estimate:.6f}, so one of the two "
@@ -106,8 +100,9 @@ def _parsed(path: Path, record: Record[Any], scheme: Scheme, scores: Scores) -> 
     for rows in repeats:
         if [_key(cells) for cells in rows] != lesions or not len(rows) == len(set(lesions)) == scores.lesions:
             raise ValueError(f"its rows are not those of the {scores.lesions} lesions that {RESULTS} counts")
-    targets = _targets(outcome, repeats[0])
-    samples = outcome.samples(targets, np.array([patient for patient, _ in lesions]))
+    patients = np.array([cells.get(SAME_PATIENT_COLUMN) or cells["patient_id"] for cells in repeats[0]])
+    targets = _targets(outcome, repeats[0], patients)
+    samples = outcome.samples(targets, patients)
     folds = np.array([[int(cells.get("fold", 1)) - 1 for cells in rows] for rows in repeats])
     outputs = np.array([[_outputs(outcome, cells) for cells in rows] for rows in repeats], float)
     predictions = Predictions(samples, np.arange(len(lesions)), folds, outputs, scheme == "cross-validation")
@@ -151,12 +146,12 @@ def _cohort_order(lesion: LesionKey) -> tuple[Any, ...]:
     return lesion[0], natural(lesion[1]), lesion[1]
 
 
-def _targets(outcome: Outcome, rows: Sequence[_Cells]) -> np.ndarray:
+def _targets(outcome: Outcome, rows: Sequence[_Cells], patients: np.ndarray) -> np.ndarray:
     if isinstance(outcome, Classes):
         return np.array([_class_number(outcome, cells["label"]) for cells in rows])
     numbers = np.array([[float(cells[name]) for cells in rows] for name in outcome.target_header])
     if isinstance(outcome, Survival):
-        return targets_of(numbers[0], numbers[1], np.array([cells["patient_id"] for cells in rows]))
+        return targets_of(numbers[0], numbers[1], patients)
     return numbers[0]
 
 

@@ -53,8 +53,7 @@ def describe(
     test_rows: np.ndarray,
 ) -> Characteristics:
     """`samples` are of all the cohort's lesions, of which `test_rows` are the test set. A table has no `summaries`."""
-    # Not the samples' patients, among whom two with the same rows are one so as to share a fold.
-    patients = codes([lesion.patient_id for lesion in cohort.lesions])
+    patients = samples.patients
     traits, unreadable = clinical_traits(cohort, covariates)
     traits += size_traits(cohort, summaries)
     outcome_trait = _outcome_trait(outcome, samples.targets)

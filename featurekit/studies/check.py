@@ -12,6 +12,7 @@ from featurekit.cohort.manifest import read_manifest
 from featurekit.cohort.reading import Cropping, ScanSummary, by_folder, read_scans
 from featurekit.errors import CohortError, InputError, Problem, counted, listed
 from featurekit.progress import track
+from featurekit.remedies import for_command
 from featurekit.settings import SURVIVAL_TASK, Settings
 from featurekit.studies.subjects import Subjects
 
@@ -89,6 +90,7 @@ def write_check(
         del counts["label"]
         if not has_task:
             problems.append(Problem("To have time and event checked too, say --task survival.", warning=True))
+    problems = [replace(problem, message=for_command(problem.message, settings.command)) for problem in problems]
     counts["site"] = Counter(lesion.site for lesion in lesions if lesion.site)
     counts["phase"] = Counter(scan.phase for scan in cohort.scans if scan.phase)
     checked = Checked(

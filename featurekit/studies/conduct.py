@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from featurekit import configuration, parallel, report
 from featurekit.evaluation.samples import Predictions
+from featurekit.extractors.cnn.recipe import Recipe
 from featurekit.extractors.features import COMBINED, COVARIATES, IMAGES, SCANNER, SITE, SIZE, SUV_MAX, Features
 from featurekit.extractors.simple import site_names
 from featurekit.models.learner import TYPICAL, TYPICAL_ROWS, UNTUNED, Candidate, Model
@@ -19,12 +21,13 @@ from featurekit.results.characteristics import Characteristics
 from featurekit.results.comparisons import compare_with_simpler
 from featurekit.results.files import write_predictions
 from featurekit.results.harmonisation import Harmonisation
-from featurekit.results.history import runs_on_split
+from featurekit.results.history import runs_on_split, write_training_patients
 from featurekit.results.output import Output, opened
 from featurekit.results.radiomics import Radiomics
 from featurekit.results.record import Comparison, Effects, Example, FeatureMap, Record
 from featurekit.results.robustness import Robustness
-from featurekit.results.saved_model import Description, SavedModel
+from featurekit.results.saved_model import Description, Embedding, SavedModel
+from featurekit.results.sources import source_of
 from featurekit.settings import DEFAULT_CLASSIFIER, RADIOMICS, Settings
 from featurekit.storage import Arrays, digest, under
 from featurekit.studies import acquisition, characteristics, clinical, examples, harmonisation, radiomics, robustness
@@ -60,7 +63,7 @@ class _Study:
         headline_only = {split: [design.headline] for split in design.folds if split.repeat < design.repeats}
         self._fit(headline_only if draws_ahead else design.wanted())
         predictions = self._predictions(design.headline).first(design.repeats)
-        scores = subjects.outcome.describe(predictions, self.settings.validation.seed)
+        scores = self._scores(predictions)
         if draws_ahead:
             staged = self.output.staged.absolute()
             artist.submit(report.begin, staged, subjects.outcome, scores, feature_map, subjects.group_names)
@@ -126,7 +129,7 @@ class _Study:
             models=models,
             phase_sets=self._variants("given"),
             withheld=self._variants("without"),
-            recipes=design.origin.recipes,
+            recipes=self._recipes(description),
             feature_map=feature_map,
         )
 
@@ -151,6 +154,16 @@ class _Study:
     def _predictions(self, candidate: Candidate, splits: Sequence[Split] = ()) -> Predictions:
         return gather(self.fits, candidate, splits or self.design.folds, self.design.dataset.cohort_samples)
 
+    def _sites(self, rows: np.ndarray) -> set[str]:
+        return {self.design.subjects.cohort.lesions[row].site for row in rows}
+
+    def _scores(self, predictions: Predictions) -> Scores:
+        """Those of a test set also say whether its sites are those of training."""
+        scores = self.design.subjects.outcome.describe(predictions, self.settings.validation.seed)
+        if not predictions.refitted:
+            scores.source = source_of(self._sites(predictions.rows), self._sites(self.design.final.train))
+        return scores
+
     def _first_models(self, candidate: Candidate) -> list[Model]:
         return [self.fits[candidate, split].model for split in self.design.first_folds]
 
@@ -160,6 +173,13 @@ class _Study:
         unpooled = gather(self.fits, design.headline, design.first_folds, design.dataset.cohort_samples, UNPOOLED)
         shown = examples.of_study(output.staged, design, predictions, explained, unpooled.outputs[0], output.work)
         return with_thresholds(shown, design.subjects, predictions, self._first_models(design.headline))
+
+    def _recipes(self, description: Description) -> dict[str, Recipe]:
+        """Fine-tuning chooses its precision anew, so that is the saved backbone's and not the frozen one's."""
+        recipes, saved = dict(self.design.origin.recipes), description.main_extractor
+        if isinstance(saved, Embedding) and self.design.learner_of(self.design.headline).trains:
+            return {name: replace(recipe, precision=saved.recipe.precision) for name, recipe in recipes.items()}
+        return recipes
 
     def _characteristics(self) -> Characteristics:
         design, subjects = self.design, self.design.subjects
@@ -217,7 +237,7 @@ class _Study:
         outcome, predictions = design.subjects.outcome, self._predictions(design.headline, [design.final])
         path = self.output.staged / "test-predictions.csv"
         write_predictions(path, outcome, design.subjects.cohort, {design.headline: predictions})
-        scores = outcome.describe(predictions, validation.seed)
+        scores = self._scores(predictions)
         p = held_out_p_value(outcome, predictions, validation)
         # What the training sites and scanners say of the outcome means nothing at one that only the test set has.
         named = [candidate for candidate in design.comparators if candidate.extractor not in (SITE, SCANNER)]
@@ -232,6 +252,9 @@ class _Study:
         predictions = {candidate: self._predictions(candidate) for candidate in (design.headline, *others)}
         path = self.output.staged / "predictions.csv"
         write_predictions(path, design.subjects.outcome, design.subjects.cohort, predictions, phase_sets)
+        if design.final in design.folds:  # then that file lists only the test patients
+            lesions = design.subjects.cohort.lesions
+            write_training_patients(self.output.staged, {lesions[row].patient_id for row in design.final.train})
 
     def _typical(self, model: Model) -> Typical:
         """What the final model's training lesions are like."""
@@ -271,6 +294,7 @@ class _Study:
             trained_on=tuple(sorted(set(origin.tuned_on).union(*(origin.digests[row] for row in design.final.train)))),
             about=building.about(configuration.recorded(self.settings)),
             covariates=tuple(design.covariates),
+            sites=tuple(sorted(self._sites(design.final.train))),
             harmonised_sites=sites,
         )
         kept = Model(model.inputs, model.steps, under("network", model.learned))

@@ -74,7 +74,6 @@ class Design:
     grid_repeats: int = 1
     left_out_sites: Sequence[Split] = ()
     permuted: Candidate | None = None  # the model that is refitted to permuted targets, if any can be
-    why_permuted: str = ""  # if that is not the headline
     covariates: Sequence[Covariate] = ()
     harmonised: Sequence[str] = ()  # features, by name
     outlines: Outlines | None = None  # the features under other outlines, if asked for

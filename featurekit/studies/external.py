@@ -9,7 +9,7 @@ from featurekit.cohort.lesions import Cohort
 from featurekit.cohort.manifest import id_key
 from featurekit.errors import InputError, counted, listed
 from featurekit.extractors.recognition import recognised
-from featurekit.results.history import patients_of
+from featurekit.results.history import TRAINING_PATIENTS, patients_of
 from featurekit.results.saved_model import SavedModel
 
 
@@ -29,8 +29,8 @@ def training_patients(
     if recurring_ids == "same":
         if not training_ids:
             raise InputError(
-                f"--recurring-ids same needs the training study's predictions.csv beside {folder}, since a model holds "
-                "no IDs. Put the model back in its study's folder, or remove those patients from the sheet."
+                f"--recurring-ids same needs the training study's {_list_of_patients(saved)} beside {folder}, since a "
+                "model holds no IDs. Put the model back in its study's folder, or remove those patients from the sheet."
             )
         patients |= {lesion.patient_id for lesion in recurring}
     elif recurring_ids == "ask" and unclear:
@@ -42,7 +42,22 @@ def training_patients(
     return np.array([lesion.patient_id in patients for lesion in cohort.lesions])
 
 
+def notes_on_ids(saved: SavedModel, folder: Path, recurring_ids: str) -> list[str]:
+    """A validation says so if the IDs could not be compared, unless the user has vouched for the patients."""
+    if recurring_ids == "different" or _training_ids(saved, folder):
+        return []
+    return [
+        "The patients' IDs were not compared with those of training, so a training patient with a new scan or new "
+        f"values would have been scored. A model holds no IDs, and its study's {_list_of_patients(saved)} is not "
+        "beside it. Use the model in its study's folder, or say --recurring-ids different if all patients are new."
+    ]
+
+
+def _list_of_patients(saved: SavedModel) -> str:
+    """Cross-validation lists every training patient. A network's single split has a file of its own for them."""
+    return "predictions.csv" if saved.description.about.settings.get("folds") else TRAINING_PATIENTS
+
+
 def _training_ids(saved: SavedModel, folder: Path) -> set[str]:
-    """Cross-validation lists every training patient. A network's single split lists only the others."""
-    cross_validated = saved.description.about.settings.get("folds")
-    return patients_of(folder.absolute().parent) if cross_validated and folder.absolute().name == "model" else set()
+    folder = folder.resolve()
+    return patients_of(folder.parent, _list_of_patients(saved)) if folder.name == "model" else set()

@@ -10,7 +10,7 @@ import numpy as np
 
 from featurekit import configuration
 from featurekit.cohort import checks
-from featurekit.cohort.lesions import Cohort
+from featurekit.cohort.lesions import Cohort, scan_noun
 from featurekit.cohort.manifest import read_manifest
 from featurekit.cohort.table import TUNED_COLUMN
 from featurekit.errors import InputError, counted, listed
@@ -103,12 +103,8 @@ class Embeddings:
         lines = [f"Note: {problem}" for problem in self.cohort.problems if problem.warning]
         lines += [f"Left out, since {left.reason}: {listed(left.names)}" for left in self.cohort.excluded]
         lines += [f"{name}: {lesions} {extractor.description()}" for name, extractor in extraction.extractors.items()]
-        return "\n".join(
-            [
-                *lines,
-                f"Features of {counted(extraction.computed, 'image')} computed now; any others were kept from before.",
-            ]
-        )
+        computed = counted(extraction.computed, scan_noun(self.cohort.phases))
+        return "\n".join([*lines, f"Features of {computed} computed now; any others were kept from before."])
 
 
 def _inputs_of_headline(headline: str, models: tuple[str, ...]) -> str:
@@ -154,6 +150,8 @@ def extract_cohort(
     deferred = Deferred(frozenset(cohort.scans).difference(needed.scans), settings.crop)
     extraction = extract_scans(cohort.scans, extractors, settings.runtime, deferred)
     options = {"model": models} | {name: getattr(settings.cohort, name) for name in _RECORDED_OPTIONS}
+    # By these it measures the radiomics comparator.
+    options |= {name: value for name, value in vars(settings.radiomics).items() if value is not None}
     Cache(settings.runtime.out).record({extractor.name: extractor.stored() for extractor in named}, options)
     return extraction
 

@@ -55,7 +55,6 @@ def fine_tune(settings: Settings) -> Results:
         return planned
 
     left_frozen = Candidate(_FROZEN, headline.classifier)
-    alone = " without the clinical columns" if headline.classifier == COMBINED else ""
     design = replace(
         frozen,
         folder=f"{frozen.folder}-fine-tuned",
@@ -63,8 +62,7 @@ def fine_tune(settings: Settings) -> Results:
         learners=learners,
         comparators=[*frozen.comparators, left_frozen],
         left_out_sites=(),
-        permuted=left_frozen.without_covariates(),
-        why_permuted=f"With the network left frozen, the model{alone} was fitted again for each permutation",
+        permuted=left_frozen,
     )
     return conduct(design, settings)
 

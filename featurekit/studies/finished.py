@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from featurekit import report
 from featurekit.evaluation.intervals import Estimate
 from featurekit.report import text
-from featurekit.results.files import RESULTS, SITE_COLUMN, as_json, read_record_file, read_summary
+from featurekit.results.files import RESULTS, SAME_PATIENT_COLUMN, SITE_COLUMN, as_json, read_record_file, read_summary
 from featurekit.results.history import count_earlier_studies
 from featurekit.results.output import Output
 from featurekit.results.record import Record
@@ -59,7 +59,7 @@ class Results:
 
     @property
     def table(self) -> "pandas.DataFrame":
-        """One row for each extractor and classifier, the best first; of classes, by F1."""
+        """One row for each extractor and classifier, in the order in which they were declared."""
         import pandas
 
         return pandas.DataFrame(self.record.grid).drop(columns="folds", errors="ignore")
@@ -87,7 +87,7 @@ def read_predictions(path: Path) -> "pandas.DataFrame":
     """IDs and classes stay text, as they were in the manifest."""
     import pandas
 
-    words = ["patient_id", "lesion_id", "extractor", SITE_COLUMN]
+    words = ["patient_id", "lesion_id", "extractor", SAME_PATIENT_COLUMN, SITE_COLUMN]
     if any(column.startswith("p_") for column in pandas.read_csv(path, nrows=0).columns):
         words += ["label", "predicted"]
     return pandas.read_csv(path, converters=dict.fromkeys(words, unescaped))

@@ -11,9 +11,10 @@ from featurekit.errors import InputError, listed
 from featurekit.extractors.cache import Cache
 from featurekit.extractors.cnn.extractor import CnnExtractor
 from featurekit.extractors.cnn.registry import find
-from featurekit.extractors.extraction import Extraction, look_up, recorded_extractors
+from featurekit.extractors.extraction import Extraction, extract_scans, look_up, recorded_extractors
 from featurekit.extractors.features import COMBINED, COVARIATES, IMAGES, TABLE, Features, last_layer
-from featurekit.extractors.registry import distinct_parts, has_radiomics
+from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
+from featurekit.extractors.registry import distinct_parts, has_radiomics, parts
 from featurekit.extractors.simple import simple_features
 from featurekit.models.clinical import ClinicalLearner
 from featurekit.models.harmonised import HarmonisedLearner
@@ -23,7 +24,7 @@ from featurekit.models.ridge import RidgeLearner
 from featurekit.models.stable import StableLearner
 from featurekit.outcomes.aim import refuse_aim
 from featurekit.results.saved_model import TableColumns
-from featurekit.settings import DEFAULT_CLASSIFIER, PAPER_CLASSIFIERS, RADIOMICS, Settings
+from featurekit.settings import DEFAULT_CLASSIFIER, JOIN, PAPER_CLASSIFIERS, RADIOMICS, Settings
 from featurekit.studies import clinical, harmonisation, robustness
 from featurekit.studies.check import write_check
 from featurekit.studies.conduct import conduct
@@ -58,7 +59,24 @@ def select_and_classify(settings: Settings) -> Results:
         if isinstance(extractor, CnnExtractor):
             _refuse_other_extraction(extractor, settings)
     extraction = look_up(subjects.cohort.scans, backbones, headline, settings.runtime, weights)
+    if settings.grid.radiomics and subjects.cohort.masked and RADIOMICS not in extraction.extractors:
+        extraction = _with_radiomics(extraction, parts(headline)[0], settings)
     return conduct(image_design(subjects, extraction, settings), settings)
+
+
+def _with_radiomics(extraction: Extraction, backbone_name: str, settings: Settings) -> Extraction:
+    """With the comparator that `run` has too. After a `run` it is in the cache, and else it is measured now."""
+    backbone = extraction.extractors[backbone_name]
+    assert isinstance(backbone, CnnExtractor)
+    radiomics = RadiomicsExtractor(settings.radiomics, backbone.request.crop, backbone.request.size, required=False)
+    locally = replace(settings.runtime, scheduler="")  # which here is for the folds
+    measured = extract_scans(list(extraction.summaries), [radiomics], locally)
+    return replace(
+        extraction,
+        extractors=extraction.extractors | measured.extractors,
+        folders=extraction.folders | measured.folders,
+        failures=[*extraction.failures, *measured.failures],
+    )
 
 
 def declared_headline(settings: Settings, extractors: Sequence[str]) -> Candidate:
@@ -88,7 +106,13 @@ def declared_headline(settings: Settings, extractors: Sequence[str]) -> Candidat
 def checked_subjects(cohort: Cohort, settings: Settings) -> Subjects:
     """Whatever the sheet alone shows to be wrong is refused here, before a network runs."""
     subjects = Subjects.chosen(cohort, settings.task).sound()
-    _classifiers(subjects, declared_headline(settings, settings.backbone.model), settings)
+    headline = declared_headline(settings, settings.backbone.model)
+    _classifiers(subjects, headline, settings)
+    if settings.grid.drop_unstable and not has_radiomics(headline.extractor):
+        raise InputError(
+            "--drop-unstable drops radiomics features, and the primary model has none. Give it some, with --model "
+            f"radiomics or --model {headline.extractor}{JOIN}radiomics, or use --robustness in its place."
+        )
     for covariate in subjects.covariates(settings.cohort.covariate):
         covariate.values(subjects.cohort.lesions)
     if settings.grid.robustness or settings.grid.drop_unstable:
@@ -119,8 +143,6 @@ def _with_other_outlines(design: Design, extraction: Extraction, settings: Setti
     least_icc = settings.grid.drop_unstable
     measured = [name for name in (*settings.backbone.model, RADIOMICS) if has_radiomics(name)]
     measured = measured if RADIOMICS in extraction.extractors else []
-    if least_icc and not measured:
-        raise InputError("--drop-unstable drops radiomics features, and this study has none. Add --model radiomics.")
     names = list(dict.fromkeys([design.headline.extractor, *measured]))
     extractors = [extraction.extractors[part] for part in distinct_parts(names)]
     outlines = robustness.redo(design.subjects.cohort, design.dataset.cohort_features, extractors, names, settings)
@@ -220,8 +242,7 @@ def _design(
         repeats=validation.repeats,
         grid_repeats=validation.grid_repeats,
         left_out_sites=site_splits(subjects.samples, final.train),
-        permuted=headline.without_covariates(),
-        why_permuted="The clinical columns alone could beat chance, so the permutation test leaves them out",
+        permuted=headline,
         covariates=covariates,
     )
 

@@ -1,4 +1,4 @@
-"""Applying a saved model. Where the lesions have outcomes and are new to it, that is an external validation."""
+"""Applying a saved model. Where the lesions have outcomes and are new to it, that is a validation."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -29,16 +29,18 @@ from featurekit.extractors.registry import parts
 from featurekit.extractors.simple import lesion_sizes, suv_max
 from featurekit.models.learner import Dataset, Model
 from featurekit.outcomes.base import Outcome
+from featurekit.remedies import for_command
 from featurekit.report.outcomes import presenter_of
 from featurekit.results import building
 from featurekit.results.files import site_column
 from featurekit.results.output import Output, opened
 from featurekit.results.saved_model import WEIGHTS, Measurement, SavedModel, TableColumns, TrainedNetwork, find_model
+from featurekit.results.sources import source_of
 from featurekit.settings import HIERARCHIES, RADIOMICS, Settings
 from featurekit.steps import apply_steps
 from featurekit.storage import write_csv
 from featurekit.studies import acquisition, characteristics, clinical, comparable, examples, harmonisation
-from featurekit.studies.external import training_patients
+from featurekit.studies.external import notes_on_ids, training_patients
 from featurekit.studies.finished import Results, finish, read_predictions
 from featurekit.studies.origins import without_unfair_radiomics
 from featurekit.studies.subjects import Subjects
@@ -94,11 +96,12 @@ def predict(model: str | os.PathLike[str], settings: Settings) -> Prediction:
     new, site_notes = _harmonised(new, saved)
     outputs = _apply(saved.model, outcome, new)
     notes = [*column_notes, *outcome_notes, *covariate_notes, *site_notes, *_remarks(new, flags)]
-    external = _external_subjects(outcome, new.cohort, flags["seen_in_training"])
+    unseen = _unseen_subjects(outcome, new.cohort, flags["seen_in_training"])
     with opened(settings.runtime.out) as output:
         _write_predictions(output.staged / "predictions.csv", outcome, new.cohort, outputs, flags)
-        if external.cohort.lesions and outcome.can_score(external.targets):
-            validation = _validate(output, saved, external, new, outputs, notes, settings)
+        if unseen.cohort.lesions and outcome.can_score(unseen.targets):
+            notes += notes_on_ids(saved, folder, settings.predict.recurring_ids)
+            validation = _validate(output, saved, unseen, new, outputs, notes, settings)
         else:
             validation = None
             notes += _why_not_validated(outcome, new.cohort)
@@ -173,20 +176,20 @@ def _flags(saved: SavedModel, folder: Path, new: _NewLesions, settings: Settings
     return flags
 
 
-def _external_subjects(outcome: Outcome, cohort: Cohort, trained_on: np.ndarray) -> Subjects:
+def _unseen_subjects(outcome: Outcome, cohort: Cohort, trained_on: np.ndarray) -> Subjects:
     """The lesions that have a target, and whose patients are new to the model."""
     with_target = outcome.select(cohort)
     keys = {lesion.key for lesion in with_target.lesions}
-    not_external = [lesion for lesion, seen in zip(cohort.lesions, trained_on) if seen and lesion.key in keys]
-    reason = "the model was trained on this patient, who is thus not external"
-    return Subjects(with_target.without(not_external, reason), outcome)
+    trained = [lesion for lesion, seen in zip(cohort.lesions, trained_on) if seen and lesion.key in keys]
+    reason = "the model was trained on this patient"
+    return Subjects(with_target.without(trained, reason), outcome)
 
 
 def _why_not_validated(outcome: Outcome, cohort: Cohort) -> list[str]:
     """No note for a sheet without outcomes, of which nobody expects a validation."""
     if not (outcome.select(cohort).lesions or any(map(outcome.is_stated, cohort.lesions))):
         return []
-    return [f"There is no external validation: it needs new {presenter_of(outcome).needed_to_score()}."]
+    return [f"There is no validation: it needs new {presenter_of(outcome).needed_to_score()}."]
 
 
 def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tuple[Settings, list[str]]:
@@ -266,7 +269,7 @@ def _from_images(saved: SavedModel, cohort: Cohort, folder: Path, settings: Sett
 
 
 def _remarks(new: _NewLesions, flags: Mapping[str, Any]) -> list[str]:
-    notes = [str(problem) for problem in new.cohort.problems if problem.warning]
+    notes = [for_command(str(problem), "predict") for problem in new.cohort.problems if problem.warning]
     notes += [f"Left out, since {group.reason}: {listed(group.names)}." for group in new.cohort.excluded]
     if count := sum(map(bool, new.filled_in)):
         notes.append(f"For {counted(count, 'lesion')} something was missing: see the column filled_in.")
@@ -275,7 +278,7 @@ def _remarks(new: _NewLesions, flags: Mapping[str, Any]) -> list[str]:
     if count := flags["seen_in_training"].sum():
         notes.append(
             f"{counted(count, 'lesion')} of patients that the model was trained on: see the column seen_in_training. "
-            "They are not external, and are not scored."
+            "They are not scored."
         )
     return notes
 
@@ -307,6 +310,8 @@ def _validate(
     predictions = Predictions.held_out(subjects.samples, outputs[rows])
     p = held_out_p_value(outcome, predictions, settings.validation)
     headline = description.headline(outcome.describe(predictions, seed), p)
+    sites = (lesion.site for lesion in subjects.cohort.lesions)
+    headline.source = source_of(sites, description.sites or description.harmonised_sites)
     rivals = {
         name: Predictions.held_out(subjects.samples, _apply(model, outcome, new)[rows])
         for name, model in saved.comparators.items()

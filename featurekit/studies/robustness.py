@@ -140,8 +140,9 @@ def _readable(
         _require_enough(readable)
     elif all(lesion.split == "test" for lesion in readable):
         raise CohortError(failures, "No outline could be perturbed. Leave out --robustness and --drop-unstable.")
-    names = listed(f"{lesion.patient_id} (lesion {lesion.lesion_id})" for lesion in failed)
-    return readable, [f"Left out of this comparison, since another outline gave no features: {names}."]
+    # This note enters the manuscript, so it names no patient.
+    left_out = f"{counted(len(failed), 'lesion')} (manifest rows: {listed(lesion.row for lesion in failed)})"
+    return readable, [f"Another outline gave no features for {left_out}, which this comparison leaves out."]
 
 
 def _redrawn(cohort: Cohort, lesions: Sequence[Lesion], redraw: Callable[[Scan], Scan]) -> Cohort:

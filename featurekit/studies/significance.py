@@ -30,18 +30,15 @@ def permutation_test(design: Design, fits: Fits, settings: Settings, work: Path)
         return p, notes
     if design.permuted == design.headline:
         return refitted_p, notes
-    return p, [*notes, f"{design.why_permuted}: {p_value(refitted_p)}."]
+    frozen = "The comparator with the network left frozen had a permutation test of its own"
+    return p, [*notes, f"{frozen}: {p_value(refitted_p)}."]
 
 
 def _foldwise_test(design: Design, fits: Fits, validation: ValidationSettings) -> tuple[float | None, list[str]]:
     """For a network, which is too slow to train again for each permutation."""
-    tested = design.headline.without_covariates()
-    predictions = gather(fits, tested, design.folds, design.dataset.cohort_samples)
+    predictions = gather(fits, design.headline, design.folds, design.dataset.cohort_samples)
     p = foldwise_p_value(design.subjects.outcome, predictions, validation)
     if p is None:
         why = "with folds this small, or permutations this few, even a perfect network could not reach p < 0.05"
         return None, [f"The network has no permutation test: {why}."]
-    if tested != design.headline:
-        why = "Clinical columns could beat chance by themselves, so the fine-tuned model is tested without them"
-        return None, [f"{why}: {p_value(p)}."]
     return p, []

@@ -1,7 +1,7 @@
 """The lesions that a study is about, with their outcome."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -24,11 +24,8 @@ _LIVER_TUMOURS = {"HCC", "ICC"}
 
 @dataclass(frozen=True)
 class Subjects:
-    """`twins` maps a patient to another whose rows are the same, and who must therefore share their fold."""
-
     cohort: Cohort
     outcome: Outcome
-    twins: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def chosen(cls, cohort: Cohort, settings: TaskSettings) -> "Subjects":
@@ -55,7 +52,7 @@ class Subjects:
 
     @cached_property
     def samples(self) -> Samples:
-        patients = [self.twins.get(lesion.patient_id, lesion.patient_id) for lesion in self.cohort.lesions]
+        patients = [lesion.person for lesion in self.cohort.lesions]
         return self.outcome.samples(self.targets, np.array(patients), np.array(site_names(self.cohort)))
 
     @property

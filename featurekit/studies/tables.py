@@ -1,19 +1,21 @@
 """A feature table as the subject of a study."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from featurekit.cohort.giveaways import copies_of_time, giveaways
 from featurekit.cohort.lesions import Cohort
 from featurekit.cohort.questions import ask_about
-from featurekit.cohort.repeats import repeated_rows
+from featurekit.cohort.repeats import repeated_rows, telling_cells
 from featurekit.cohort.sheets import key
 from featurekit.cohort.table import TUNED_COLUMN, Table, read_table
 from featurekit.errors import Problem, counted, listed
 from featurekit.extractors.features import Features
 from featurekit.extractors.recognition import refuse_tuned
 from featurekit.outcomes.survival.sheet import follow_up
+from featurekit.results.files import SAME_PATIENT_COLUMN
 from featurekit.settings import SURVIVAL_TASK, Settings
 from featurekit.storage import digest
 from featurekit.studies.subjects import Subjects
@@ -30,12 +32,35 @@ def read_table_subjects(settings: Settings) -> tuple[Subjects, Features]:
     refuse_tuned(cohort, tuned, "The network that made this table")
     _ask_about_suspects(table, subjects, values, of_survival=of_survival)
     if twins := _twins(cohort, [*_equal_rows(row_digests(values)), *repeated_rows(values)]):
-        message = (
-            f"The same row, or nearly, stands under other IDs for {counted(len(twins), 'patient')} "
-            f"({listed(sorted(twins), 5)}). They count as one patient, so that none is tested on a copy."
-        )
-        cohort = cohort.with_problems([Problem(message, warning=True)])
-    return Subjects(cohort, subjects.outcome, twins), Features.plain(values, table.names)
+        subjects = Subjects(_as_one_patient(cohort, twins, of_survival=of_survival), subjects.outcome).sound()
+    return subjects, Features.plain(values, table.names)
+
+
+def _as_one_patient(cohort: Cohort, twins: Mapping[str, str], *, of_survival: bool) -> Cohort:
+    """The cohort in which each of the `twins` is the patient whose row they repeat.
+
+    The first note can stand in a paper, and so only the second has IDs.
+    """
+    lesions = tuple(replace(lesion, same_patient_as=twins.get(lesion.patient_id, "")) for lesion in cohort.lesions)
+    repeating = [lesion for lesion in lesions if lesion.same_patient_as]
+    counted_once = (
+        f"The same row, or nearly, stands under other IDs for {counted(len(twins), 'patient')}. Such IDs count as one "
+        "patient, so that none is tested on a copy."
+    )
+    who = f"The column {SAME_PATIENT_COLUMN} of predictions.csv says whom these repeat: {listed(sorted(twins), 5)}."
+    problems = [Problem(counted_once, warning=True), Problem(who, warning=True)]
+    if of_survival:
+        outcomes = dict(zip((lesion.patient_id for lesion in lesions), zip(*follow_up(lesions))))
+        problems += [
+            Problem(
+                f"patient {lesion.patient_id} has the features of patient {lesion.same_patient_as}, but another time "
+                "or event. Correct the row, or remove one of the two patients.",
+                lesion.row,
+            )
+            for lesion in repeating
+            if outcomes[lesion.patient_id] != outcomes[lesion.same_patient_as]
+        ]
+    return replace(cohort, lesions=lesions).with_problems(problems)
 
 
 def _ask_about_suspects(table: Table, subjects: Subjects, values: np.ndarray, *, of_survival: bool) -> None:
@@ -54,7 +79,11 @@ def _ask_about_suspects(table: Table, subjects: Subjects, values: np.ndarray, *,
 def row_digests(values: np.ndarray) -> list[set[str]]:
     """Digests of sorted values, so that neither the order of columns nor a spreadsheet's last digits hide a row."""
     rows = (np.unique(row[~np.isnan(row)].astype(np.float32)) for row in values)
-    return [{digest(row)[:20]} if np.count_nonzero(row % 1) >= _FEWEST_FRACTIONS else set() for row in rows]
+    own_values = (np.unique(row[telling]) for row, telling in zip(values, telling_cells(values)))
+    return [
+        {digest(row)[:20]} if np.count_nonzero(own % 1) >= _FEWEST_FRACTIONS else set()
+        for row, own in zip(rows, own_values)
+    ]
 
 
 def _equal_rows(digests: list[set[str]]) -> list[tuple[int, int]]:

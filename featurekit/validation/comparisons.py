@@ -1,37 +1,76 @@
 """How much better one model is than another. With several sites that is within them: recognising a site is no gain."""
 
-from featurekit.evaluation.intervals import Difference, bootstrap_weights, normal, standard_error, two_sided_p
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from featurekit.evaluation.intervals import (
+    REFIT_INFLATION,
+    UNDECIDED,
+    UNKNOWN,
+    Difference,
+    Estimate,
+    bootstrap_weights,
+    normal,
+    two_sided_p,
+    wilson,
+)
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes.base import Outcome
 
-#: Where no lesions can be compared, any difference is possible.
-UNDECIDED = Difference(0.0, -1.0, 1.0, 1.0)
+#: A model's score under each row of (draws, lesions) weights.
+Draws = Callable[[Predictions, np.ndarray], np.ndarray]
+_WINNER_DRAWS = 500
 
 
 def gain(outcome: Outcome, model: Predictions, rival: Predictions, seed: int) -> Difference:
-    """How much higher the score of `model` is, paired by fold and by drawn patient."""
+    """How much higher the score of `model` is, paired by patient. The two may have folds of their own."""
     within_sites = model.samples.several_sites
-    if not outcome.comparable(model, within_sites=within_sites):
+    difference = outcome.score(model, within_sites=within_sites) - outcome.score(rival, within_sites=within_sites)
+    if math.isnan(difference):
         return UNDECIDED
-    weights = bootstrap_weights(model.samples, seed)
-    gains = outcome.draws(model, weights, within_sites=within_sites)
-    gains = gains - outcome.draws(rival, weights, within_sites=within_sites)
-    # The draws of a few patients may not vary at all, though a single one can move a score by this much.
-    least_error = 1 / outcome.support(model, within_sites=within_sites)
-    error = max(standard_error(gains[1:], model), least_error)
-    interval = normal(float(gains[0]), error)
-    most = outcome.metric.largest_gain
+    error, method = outcome.error(model, rival, seed, within_sites=within_sites)
+    if error < 1e-9:  # as when both models order every pair rightly, though one more patient could change that
+        error, method = 1 / min(outcome.support(side, within_sites=within_sites) for side in (model, rival)), "constant"
+    elif model.refitted or rival.refitted:
+        error *= REFIT_INFLATION
+    interval, most = normal(difference, error), outcome.metric.largest_gain
     return Difference(
-        interval.estimate, max(interval.low, -most), min(interval.high, most), two_sided_p(gains[0] / error)
+        difference, max(interval.low, -most), min(interval.high, most), two_sided_p(difference / error), method
     )
 
 
 def gain_over_site(outcome: Outcome, model: Predictions, seed: int) -> Difference:
     """Within sites the site alone scores chance, so this is the score within sites, with its interval, less that."""
-    if not outcome.comparable(model, within_sites=True):
+    within, chance = outcome.estimate(model, seed, within_sites=True), outcome.metric.chance
+    if math.isnan(within.estimate):
         return UNDECIDED
-    draws = outcome.draws(model, bootstrap_weights(model.samples, seed), within_sites=True)
-    support, chance = outcome.support(model, within_sites=True), outcome.metric.chance
-    within = outcome.interval(draws, model, support)
-    p = outcome.p_above_chance(draws, model, support)
-    return Difference(within.estimate - chance, within.low - chance, within.high - chance, p)
+    p = outcome.p_above_chance(within)
+    return Difference(within.estimate - chance, within.low - chance, within.high - chance, p, "site")
+
+
+def corrected_winner(
+    candidates: Sequence[Predictions], scores: Sequence[Draws], patients: int, seed: int
+) -> tuple[int, list[Estimate]]:
+    """Which candidate is best by the first of the `scores`, and what picking it is worth by each on other patients.
+
+    This is bootstrap bias correction (Tsamardinos et al., 2018): pick on the drawn patients, and score on the rest.
+    `patients` is how many the scores rest on.
+    """
+    drawn = bootstrap_weights(candidates[0].samples, seed, _WINNER_DRAWS)
+    picks = np.nan_to_num([scores[0](candidate, drawn) for candidate in candidates], nan=-np.inf).argmax(axis=0)
+    fair = np.empty((len(scores), _WINNER_DRAWS))
+    for pick in np.unique(picks[1:]):
+        rest = np.vstack([drawn[0], drawn[1:][picks[1:] == pick] == 0])
+        fair[:, picks[1:] == pick] = [score(candidates[pick], rest)[1:] for score in scores]
+    return int(picks[0]), [_percentiles(draws, patients) for draws in fair]
+
+
+def _percentiles(draws: np.ndarray, patients: int) -> Estimate:
+    finite = draws[np.isfinite(draws)]
+    if not finite.size:
+        return UNKNOWN
+    low, high = np.percentile(finite, [2.5, 97.5])
+    # Draws that never vary, as after no mistake at all, are no certainty.
+    return Estimate(finite.mean(), low, high) if low < high else wilson(finite.mean(), patients)

@@ -1,4 +1,4 @@
-"""A permutation test that stays valid where a patient has several lesions, also with different targets."""
+"""A permutation test of the leading metric. It stays valid where a patient has several lesions and targets."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -51,13 +51,14 @@ class _PermutationJob(Job):
     donors: np.ndarray  # (permutations, the cohort's lesions)
 
     def fingerprint(self) -> object:
-        return self.numbers.start, self.numbers.stop, self.seed
+        return self.numbers.start, self.numbers.stop, self.seed, "leading metric"
 
     def run(self, dataset: Dataset) -> Product:
         targets, train, test = dataset.cohort_samples.targets, self.split.train, self.split.test
         labellings = targets[self.donors[:, train]]
-        scores = self.learner.permuted_scores(dataset.of_rows(train), labellings, dataset.of_rows(test))
-        return {"tally": dataset.outcome.tally(targets[self.donors[:, test]], scores)}, None
+        tested = dataset.of_rows(test)
+        scores = self.learner.permuted_scores(dataset.of_rows(train), labellings, tested)
+        return {"tally": _tally(dataset.outcome, targets[self.donors[:, test]], scores, tested.samples)}, None
 
 
 def refitted_p_value(
@@ -118,9 +119,18 @@ def _held_out_test(
     scores, tallies, unchanged = outcome.ranking(outputs)[None], [], 0
     for numbers in _batches(settings.permutations, _AT_ONCE):
         labellings = samples.targets[shuffles(samples, numbers, settings.seed)]
-        tallies.append(outcome.tally(labellings, scores))
+        tallies.append(_tally(outcome, labellings, scores, samples))
         unchanged += int((labellings == samples.targets).reshape(len(numbers), -1).all(axis=1).sum())
     return _p_value(tallies), unchanged / (settings.permutations + 1)
+
+
+def _tally(outcome: Outcome, labellings: np.ndarray, scores: np.ndarray, samples: Samples) -> np.ndarray:
+    """The outcome's tally within sites, since that is the score which a study with several sites prints."""
+    tally = np.zeros((2, len(labellings), scores.shape[-1]))
+    for site in np.unique(samples.sites):
+        here = samples.sites == site
+        tally += outcome.tally(labellings[:, here], scores[:, here], samples.patients[here])
+    return tally
 
 
 def _batches(permutations: int, size: int) -> Iterator[range]:

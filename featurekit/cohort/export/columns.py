@@ -1,6 +1,7 @@
 """Which of a sheet's further columns go into the manifest: measurements and categories, never what names a person."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from featurekit.cohort import headers
@@ -26,7 +27,8 @@ _PERSONAL = headers.any_word(
     "姓名|电话|地址",
 )
 _READING = re.compile(r"[<>≤≥~]?=? ?-?\d+(?:[.,]\d+)? ?(?:[^\W\d]{0,6}|[%+])")  # >89, 061Y, 12 mm
-_DATE_OR_CODE = re.compile(r"@|\d{4}|\d+[./-]\w+[./-]\d+")
+_NUMBER_OF_SOMETHING = re.compile(r"\b(?:no|nr|num|number|\w*nummer)$")  # a count, or an identifier
+_DATE_OR_CODE = re.compile(r"@|(?:\d ?){4}|\d+[./-]\w+[./-]\d+")
 
 
 def is_worth_copying(header: str, cells: Sequence[str]) -> bool:
@@ -46,6 +48,8 @@ def is_worth_copying(header: str, cells: Sequence[str]) -> bool:
             return True
     elif headers.may_name_bookkeeping(header):
         return False
+    elif _NUMBER_OF_SOMETHING.search(words):
+        return _are_counts(filled)
     return _are_measurements(filled) or _are_categories(header, filled)
 
 
@@ -58,10 +62,24 @@ def _are_measurements(cells: Sequence[str]) -> bool:
     return all(abs(value) <= largest for value in numbers)
 
 
+def _are_counts(cells: Sequence[str]) -> bool:
+    """A count begins near 0 and repeats, as in 1, 1, 2, >3. It may also be told in words, as single or multiple."""
+    if not any(re.search(r"\d", cell) for cell in cells):
+        return _repeat(cells)
+    counts = [re.fullmatch(r"[<>≤≥]?=? ?(\d|[1-9]\d)(?:\.0|\+|-\d)?", cell) for cell in cells]
+    return all(counts) and min(int(count[1]) for count in counts if count) <= 1 and len(set(cells)) < len(cells)
+
+
+def _repeat(cells: Sequence[str]) -> bool:
+    """Whether most values do, since a few names among many cells that say none are no categories."""
+    counts = Counter(cell.casefold() for cell in cells)
+    return 2 * len(counts) <= len(cells) and 2 * list(counts.values()).count(1) <= len(counts)
+
+
 def _are_categories(header: str, cells: Sequence[str]) -> bool:
     categories = {cell.casefold() for cell in cells}
     if len(categories) > _MOST_CATEGORIES or any(map(_DATE_OR_CODE.search, categories)):
         return False
     # In a short sheet every column has few values, so they must repeat unless the header vouches for them.
     vouched = _CATEGORY.search(headers.spelled_out(header)) or headers.names_outcome(header)
-    return bool(vouched) or 2 * len(categories) <= len(cells)
+    return bool(vouched) or _repeat(cells)

@@ -55,7 +55,7 @@ class RadiomicsExtractor(Extractor):
         return DEFINITIONS, names.tags("3D"), self._need
 
     def description(self) -> str:
-        return f"with {len(names.tags('3D'))} features an image"
+        return f"with {len(names.tags('3D'))} features each"
 
     def compute(self, material: Arrays) -> Arrays:
         return material
@@ -88,12 +88,12 @@ class RadiomicsExtractor(Extractor):
 
     def notes(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> list[str]:
         accounts_by_phase = _accounts_by_phase(cohort, arrays_of_scan)
-        notes = methods.unmeasured([account for accounts in accounts_by_phase.values() for account in accounts])
+        notes = methods.unmeasured(accounts_by_phase)
         for accounts in accounts_by_phase.values():
             in_2d = sum(account.protocol.mode == "2D" for account in accounts)
             if 0 < in_2d < len(accounts):
                 notes.append(
-                    f"Radiomics measured {counted(in_2d, 'image')} in 2D (single slices, or slices over "
+                    f"Radiomics measured {counted(in_2d, 'lesion')} in 2D (single slices, or slices over "
                     f"{THICKEST_SLICE:g} mm) and {len(accounts) - in_2d:,} in 3D. Their textures share the 3D columns, "
                     "but are not wholly comparable."
                 )

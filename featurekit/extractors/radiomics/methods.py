@@ -13,9 +13,10 @@ from featurekit.extractors.radiomics.protocol import Protocol
 def sentences(accounts_by_phase: Mapping[str, Sequence[Account]]) -> list[str]:
     """Phases that were treated alike share their sentences."""
     text = [
-        f"We computed {len(names.tags('3D'))} radiomics features of each image as the Image Biomarker Standardisation "
-        "Initiative (IBSI) defines them: morphology, intensity statistics, the intensity histogram, and the "
-        "co-occurrence, run length, size zone, grey tone difference and dependence matrices, without image filters."
+        f"We computed {len(names.tags('3D'))} radiomics features of each {_noun(accounts_by_phase)} as the Image "
+        "Biomarker Standardisation Initiative (IBSI) defines them: morphology, intensity statistics, the intensity "
+        "histogram, and the co-occurrence, run length, size zone, grey tone difference and dependence matrices, "
+        "without image filters."
     ]
     counts = {
         phase: Counter(account.protocol for account in accounts if not account.cause)
@@ -25,21 +26,27 @@ def sentences(accounts_by_phase: Mapping[str, Sequence[Account]]) -> list[str]:
     for protocol in used:
         phases = [phase for phase, of_phase in counts.items() if protocol in of_phase]
         if len(used) == 1:
-            subject = "Each image was"
+            subject = f"Each {_noun(accounts_by_phase)} was"
         else:
             count = sum(counts[phase][protocol] for phase in phases)
-            subject = counted(count, "image") + (f" ({', '.join(phases)})" if len(counts) > 1 else "")
+            subject = counted(count, _noun(accounts_by_phase)) + (f" ({', '.join(phases)})" if len(counts) > 1 else "")
             subject += " was" if count == 1 else " were"
         text += [f"{subject} {_grid(protocol)}.", _intensities(protocol), _texture(protocol)]
-    return text + unmeasured([account for accounts in accounts_by_phase.values() for account in accounts])
+    return text + unmeasured(accounts_by_phase)
 
 
-def unmeasured(accounts: Sequence[Account]) -> list[str]:
-    causes = Counter(account.cause for account in accounts if account.cause)
+def unmeasured(accounts_by_phase: Mapping[str, Sequence[Account]]) -> list[str]:
+    causes = Counter(account.cause for accounts in accounts_by_phase.values() for account in accounts if account.cause)
+    noun = _noun(accounts_by_phase)
     return [
-        f"Radiomics could not measure {counted(count, 'image')} ({cause}), whose features count as missing."
+        f"Radiomics could not measure {counted(count, noun)} ({cause}), whose features count as missing."
         for cause, count in sorted(causes.items())
     ]
+
+
+def _noun(accounts_by_phase: Mapping[str, Sequence[Account]]) -> str:
+    """With several phases, a lesion is measured once in each."""
+    return "lesion" if len(accounts_by_phase) == 1 else "outline"
 
 
 def _grid(protocol: Protocol) -> str:

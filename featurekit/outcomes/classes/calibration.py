@@ -6,7 +6,7 @@ import numpy as np
 
 from featurekit.evaluation.intervals import REFIT_INFLATION, UNKNOWN, Estimate, normal
 from featurekit.evaluation.samples import Predictions
-from featurekit.outcomes.classes import logistic
+from featurekit.outcomes.classes.logistic import Logistic
 from featurekit.outcomes.classes.metrics import probabilities_of
 
 _SUREST = 1e-6  # probabilities are kept this far from 0 and 1, where the logit is infinite
@@ -41,10 +41,10 @@ def _truth_and_log_odds(predictions: Predictions, which: int) -> tuple[np.ndarra
 
 def _last_coefficient(predictions: Predictions, truth: np.ndarray, design: np.ndarray, offset: np.ndarray) -> Estimate:
     """Of a logistic regression, with a sandwich error that counts each patient once."""
-    coefficients = logistic.fit(design, truth, offset)
-    inverse_hessian = np.linalg.pinv(logistic.derivatives(coefficients, design, truth, offset, 0)[2])
-    residuals = truth - logistic.expected(design @ coefficients + offset)
+    model = Logistic(design[None, None], truth, offset)
+    coefficients = model.fit()
+    inverse_hessian = np.linalg.pinv(model.derivatives(coefficients)[2][0])
     patients = np.tile(predictions.samples.patients, predictions.repeats)
-    influence = np.bincount(patients, design @ inverse_hessian[-1] * residuals)
+    influence = np.bincount(patients, model.gradients(coefficients)[0] @ inverse_hessian[-1])
     error = math.hypot(*influence) * (REFIT_INFLATION if predictions.refitted else 1)
-    return normal(float(coefficients[-1]), error)
+    return normal(float(coefficients[0, -1]), error)

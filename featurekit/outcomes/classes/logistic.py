@@ -1,43 +1,69 @@
-"""Logistic regression on a few columns."""
+"""Logistic regression on a few columns. With more than two classes it is multinomial, against the first."""
 
 import numpy as np
 
-from featurekit.evaluation.likelihood import PRIOR_DEVIATION, Derivatives, minimise, standard_errors
+from featurekit.evaluation.likelihood import PRIOR_DEVIATION, Coefficients, Derivatives, minimise, standard_errors
+from featurekit.evaluation.samples import Samples
+
+_FLAT = 1e-4  # the precision of an intercept's prior, which only keeps it finite at a site with one class
+_LEAST_AT_A_SITE = 5  # lesions; an intercept for each smaller site would inflate the slopes, so those share one
 
 
-def logistic_regression(design: np.ndarray, truth: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes and their standard errors. The intercept is fitted, and not returned."""
-    design = np.column_stack([np.ones(len(truth)), design])
-    precision = np.r_[1e-6, np.full(design.shape[1] - 1, PRIOR_DEVIATION**-2)]
-    coefficients = fit(design, truth, precision=precision)
-    residuals = expected(design @ coefficients) - truth
-    hessian = derivatives(coefficients, design, truth, 0, precision)[2]
-    return coefficients[1:], standard_errors(hessian, design * residuals[:, None], patients)[1:]
+def logistic_regression(design: np.ndarray, truth: np.ndarray, samples: Samples) -> Coefficients:
+    """The slopes as (fits, classes but the first, terms). Each site's intercept is fitted, and not returned."""
+    sites = np.where(np.bincount(samples.sites)[samples.sites] >= _LEAST_AT_A_SITE, samples.sites, -1)
+    intercepts, terms = sites[:, None] == np.unique(sites), design.shape[-1]
+    design = np.concatenate([design, np.broadcast_to(intercepts, (*design.shape[:2], *intercepts.shape))], axis=-1)
+    precision = np.where(np.arange(design.shape[-1]) < terms, PRIOR_DEVIATION**-2, _FLAT)
+    model = Logistic(design, truth, precision=precision)
+    coefficients = model.fit()
+    errors = standard_errors(model.derivatives(coefficients)[2], model.gradients(coefficients), samples.patients)
+    return Coefficients(*(part.reshape(*design.shape[:2], -1)[..., :terms] for part in (coefficients, errors)))
 
 
-def expected(logits: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(logits / 2)) / 2
+class Logistic:
+    """The likelihood of a `design` of (fits, classes but the first, lesions, terms), in which each class has its own.
+
+    `truth` says whether a lesion is of the class, and the `offset` is added to its log odds. Both lack the last axis.
+    `precision` is that of each term's normal prior. Coefficients are (fits, each class's terms in turn).
+    """
+
+    def __init__(
+        self, design: np.ndarray, truth: np.ndarray, offset: np.ndarray | float = 0, precision: np.ndarray | float = 0
+    ) -> None:
+        self.design = design
+        self.truth = truth
+        self.offset = offset
+        self.precision = np.tile(np.broadcast_to(precision, design.shape[-1]), design.shape[1])
+
+    def fit(self) -> np.ndarray:
+        return minimise(self.derivatives, np.zeros((len(self.design), len(self.precision))))
+
+    def derivatives(self, coefficients: np.ndarray) -> Derivatives:
+        design, (fits, classes, _, terms) = self.design, self.design.shape
+        loss, probabilities = self._loss_and_probabilities(coefficients)
+        gradient = ((probabilities - self.truth)[:, :, None] @ design).reshape(fits, -1)
+        weighted = design * probabilities[..., None]
+        hessian = np.diag(self.precision) - _side_by_side(weighted).mT @ _side_by_side(weighted)
+        for at in range(classes):
+            own = slice(at * terms, (at + 1) * terms)
+            hessian[:, own, own] += design[:, at].mT @ weighted[:, at]
+        return loss + coefficients**2 @ self.precision / 2, gradient + self.precision * coefficients, hessian
+
+    def gradients(self, coefficients: np.ndarray) -> np.ndarray:
+        """(fits, lesions, coefficients): each lesion's share of the gradient."""
+        residuals = self._loss_and_probabilities(coefficients)[1] - self.truth
+        return _side_by_side(self.design * residuals[..., None])
+
+    def _loss_and_probabilities(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_odds = (self.design @ coefficients.reshape(*self.design.shape[:2], -1, 1))[..., 0] + self.offset
+        highest = log_odds.max(axis=1, keepdims=True, initial=0)  # the first class has the log odds 0
+        powers = np.exp(log_odds - highest)
+        totals = np.exp(-highest) + powers.sum(axis=1, keepdims=True)
+        loss = (np.log(totals) + highest).sum(axis=(1, 2)) - (self.truth * log_odds).sum(axis=(1, 2))
+        return loss, powers / totals
 
 
-def fit(
-    design: np.ndarray, truth: np.ndarray, offset: np.ndarray | float = 0, precision: np.ndarray | float = 0
-) -> np.ndarray:
-    """`offset` is added to the logits, and `precision` is that of each coefficient's normal prior."""
-    start = np.zeros(design.shape[1])
-    return minimise(lambda coefficients: derivatives(coefficients, design, truth, offset, precision), start)
-
-
-def derivatives(
-    coefficients: np.ndarray,
-    design: np.ndarray,
-    truth: np.ndarray,
-    offset: np.ndarray | float,
-    precision: np.ndarray | float,
-) -> Derivatives:
-    logits = design @ coefficients + offset
-    p = expected(logits)
-    return (
-        (np.logaddexp(0, logits) - truth * logits).sum() + (precision * coefficients**2).sum() / 2,
-        design.T @ (p - truth) + precision * coefficients,
-        design.T * (p * (1 - p)) @ design + precision * np.eye(len(coefficients)),
-    )
+def _side_by_side(by_class: np.ndarray) -> np.ndarray:
+    """(fits, lesions, classes times terms)."""
+    return by_class.transpose(0, 2, 1, 3).reshape(len(by_class), by_class.shape[2], -1)

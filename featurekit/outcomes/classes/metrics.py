@@ -58,18 +58,16 @@ def fold_aucs(predictions: Predictions) -> np.ndarray:
     return np.array([ratio(*fold_pairs(predictions, c, ones))[0] for c in scored_in(predictions)])
 
 
-def auc_draws(
-    predictions: Predictions, weights: np.ndarray, *, within_sites: bool = False, sparse: bool = False
-) -> np.ndarray:
+def auc_draws(predictions: Predictions, weights: np.ndarray, *, within_sites: bool = False) -> np.ndarray:
     """(draws, scored classes). The first row is the mean AUC over folds.
 
-    In a draw, or where the folds are `sparse`, a fold may hold few pairs or none, so each counts by its pairs.
+    In a draw, or within sites, a fold may hold few pairs or none, so each counts by its pairs.
     """
     columns = []
     for which in scored_in(predictions):
         right, every = fold_pairs(predictions, which, weights, within_sites=within_sites)
         draws = ratio(right.sum(axis=1), every.sum(axis=1))
-        if not (sparse or within_sites) and every[0].any():
+        if not within_sites and every[0].any():
             draws[0] = np.nanmean(ratio(right[0], every[0]))
         columns.append(draws)
     return np.column_stack(columns)

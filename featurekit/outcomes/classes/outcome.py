@@ -11,16 +11,15 @@ from featurekit.cohort.censoring import refuse_censored_label
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.cohort.phases import natural
 from featurekit.errors import InputError, Problem, counted, listed
-from featurekit.evaluation.intervals import Estimate, p_against_half, proportion
 from featurekit.evaluation.likelihood import Coefficients
 from featurekit.evaluation.samples import Predictions, Samples
 from featurekit.outcomes.aim import Aim, refuse_aim
-from featurekit.outcomes.base import Metric, Outcome, Scores, Showcase
-from featurekit.outcomes.classes import denominators, labels, metrics, scores
+from featurekit.outcomes.base import Metric, Outcome, Scores, Showcase, StandardError
+from featurekit.outcomes.classes import delong, denominators, labels, metrics, scores
 from featurekit.outcomes.classes.counts import count_calls
 from featurekit.outcomes.classes.curves import curves, roc
 from featurekit.outcomes.classes.labels import BUILT_IN, plain_label
-from featurekit.outcomes.classes.logistic import logistic_regression
+from featurekit.outcomes.classes.logistic import Logistic, logistic_regression
 from featurekit.outcomes.classes.softmax import Call, Softmax, calibrate
 from featurekit.outcomes.classes.threshold import Threshold, aimed_class, fewest_for
 from featurekit.outcomes.scarcity import Scarcity, scarcity
@@ -187,10 +186,24 @@ class Classes(Outcome, frozen=True, tag="classes"):
         probabilities = apply_steps(to_probabilities, scores.astype(float))[:, 1]
         return [*to_probabilities, Threshold.fit(self.aim, probabilities, targets)]
 
-    def regress(self, design: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Coefficients:
-        """Of more than two classes, each against the rest."""
-        fits = [logistic_regression(design, truth, patients) for truth in self.regressands(targets).T]
-        return Coefficients(*(np.column_stack(part) for part in zip(*fits)))
+    @property
+    def contrasts(self) -> np.ndarray:
+        """Each class less the first, which is the reference."""
+        count = len(self.classes)
+        return np.ones((1, 1)) if self.positive else np.eye(count)[:, 1:] - np.eye(count)[:, :1]
+
+    def regress(self, design: np.ndarray, labellings: np.ndarray, samples: Samples) -> Coefficients:
+        return logistic_regression(design, self._indicators(labellings), samples)
+
+    def with_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
+        count, log_odds = len(self.classes), scores.T[None]
+        intercepts = Logistic(np.ones((*log_odds.shape, 1)), self._indicators(targets[None]), log_odds).fit()
+        shares = np.bincount(targets, minlength=count) / len(targets)
+        return [Linear(np.eye(count)[1:], np.append(0, intercepts)), Softmax(), Call(shares)]
+
+    def _indicators(self, labellings: np.ndarray) -> np.ndarray:
+        """(labellings, classes but the first, lesions)."""
+        return labellings[:, None] == np.arange(1, len(self.classes))[:, None]
 
     @property
     def network_width(self) -> int:
@@ -211,23 +224,18 @@ class Classes(Outcome, frozen=True, tag="classes"):
     def draws(self, predictions: Predictions, weights: np.ndarray, *, within_sites: bool = False) -> np.ndarray:
         return metrics.auc_draws(predictions, weights, within_sites=within_sites).mean(axis=1)
 
-    def site_draws(self, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
-        return metrics.auc_draws(predictions, weights, sparse=True).mean(axis=1)
-
     def support(self, predictions: Predictions, *, within_sites: bool = False) -> int:
         return denominators.of_auc(predictions, within_sites=within_sites)
 
-    def interval(self, draws: np.ndarray, predictions: Predictions, support: int) -> Estimate:
-        return proportion(draws, predictions, support)
-
-    def p_above_chance(self, draws: np.ndarray, predictions: Predictions, support: int) -> float:
-        return p_against_half(draws, predictions, support)
+    def error(self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool) -> StandardError:
+        size = delong.standard_error(model, rival, metrics.scored_in(model), within_sites=within_sites)
+        return StandardError(size, "obuchowski" if model.samples.patient_count < len(model.samples) else "delong")
 
     def ranking(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, metrics.scored_classes(len(self.classes))]
 
-    def tally(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return metrics.ordered_pairs(targets, scores)
+    def tally(self, labellings: np.ndarray, scores: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        return metrics.ordered_pairs(labellings, scores)
 
     def details(self, predictions: Predictions, seed: int) -> dict[str, Any]:
         overall, by_class, confusion = scores.estimate_all(predictions, seed)
@@ -255,9 +263,6 @@ class Classes(Outcome, frozen=True, tag="classes"):
 
     def point_scores(self, predictions: Predictions) -> dict[str, Any]:
         return scores.point_scores(predictions)
-
-    def rank(self, row: dict[str, float]) -> float:
-        return row["f1"]  # as the bladder paper ranks
 
     def threshold(self, steps: Sequence[Step]) -> float | None:
         call = steps[-1]

@@ -6,16 +6,22 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from featurekit.evaluation.intervals import UNKNOWN, Estimate, bootstrap_weights, proportion, rate, wilson
+from featurekit.evaluation.intervals import (
+    Estimate,
+    bootstrap_weights,
+    concordance_from_draws,
+    concordance_interval,
+    proportion,
+    rate,
+)
 from featurekit.evaluation.samples import Predictions, Samples
 from featurekit.outcomes.base import Scores
-from featurekit.outcomes.classes import denominators, metrics
+from featurekit.outcomes.classes import delong, denominators, metrics
 from featurekit.outcomes.classes.calibration import calibration_intercept, calibration_slope
 from featurekit.outcomes.classes.counts import CallCounts
 from featurekit.outcomes.classes.curves import Curves
 from featurekit.outcomes.classes.metrics import auc_draws, calls_of, class_count, probabilities_of, scored_in
 
-_WINNER_DRAWS = 500
 Estimates = dict[str, Estimate]
 
 
@@ -43,11 +49,9 @@ def estimate_all(predictions: Predictions, seed: int) -> tuple[Estimates, list[E
     counts = metrics.confusion(predictions, weights)
     rates = {name: values.mean(axis=1)[:, scored] for name, values in metrics.rates(counts).items()}
     rates["npv"] = metrics.npv(counts)[:, scored]
-    areas = {
-        "auc": auc_draws(predictions, weights),
-        "pooled_auc": np.column_stack([metrics.pooled_auc(predictions, which, weights) for which in scored]),
-        "auprc": _auprc(predictions, weights),
-    }
+    pooled_aucs = np.column_stack([metrics.pooled_auc(predictions, which, weights) for which in scored])
+    auprcs = _auprc(predictions, weights)
+    aucs = auc_draws(predictions, weights[:1])[0]
     brier = (weights @ metrics.squared_errors(predictions) / weights.sum(axis=1, keepdims=True))[:, scored]
     patients = [denominators.of_rates(predictions, which) for which in scored]
     slopes = np.array([astuple(calibration_slope(predictions, which)) for which in scored])
@@ -55,9 +59,14 @@ def estimate_all(predictions: Predictions, seed: int) -> tuple[Estimates, list[E
     def estimates(columns: list[int]) -> dict[str, Estimate]:
         """The mean over some of the scored classes."""
         smallest_class = min(patients[at][side] for at in columns for side in ("sensitivity", "specificity"))
-        scores = {}
-        for name, draws in areas.items():
-            scores[name] = proportion(draws[:, columns].mean(axis=1), predictions, smallest_class)
+        error = delong.standard_error(predictions, None, [scored[at] for at in columns])
+        auc = concordance_interval(float(aucs[columns].mean()), error, predictions, smallest_class)
+        pooled_auc = concordance_from_draws(pooled_aucs[:, columns].mean(axis=1), predictions, smallest_class)
+        scores = {
+            "auc": auc,
+            "pooled_auc": pooled_auc if predictions.refitted else auc,
+            "auprc": proportion(auprcs[:, columns].mean(axis=1), predictions, smallest_class),
+        }
         for name, draws in rates.items():
             denominator = denominators.of_mean([patients[at][name] for at in columns])
             denominator = min(denominator, patients[0]["accuracy"])  # the classes' rates share their patients
@@ -126,31 +135,7 @@ def by_patient(predictions: Predictions) -> Predictions:
     return merged if classes == 2 else merged[(counts > 0).sum(axis=1) == 1]
 
 
-def corrected_winner(candidates: list[Predictions], seed: int) -> tuple[int, Estimate, Estimate]:
-    """Which candidate has the best F1, and the F1 and AUC that picking it is worth on other patients.
-
-    This is bootstrap bias correction (Tsamardinos et al., 2018): pick on the drawn patients, and score on the rest.
-    """
-    scored, drawn = scored_in(candidates[0]), bootstrap_weights(candidates[0].samples, seed, _WINNER_DRAWS)
-
-    def f1(predictions: Predictions, weights: np.ndarray) -> np.ndarray:
-        return metrics.rates(metrics.confusion(predictions, weights))["f1"][..., scored].mean(axis=(1, 2))
-
-    picks = np.argmax([f1(candidate, drawn) for candidate in candidates], axis=0)
-    fair = []
-    for pick in np.unique(picks[1:]):
-        rest = (drawn[1:][picks[1:] == pick] == 0).astype(float)
-        aucs = auc_draws(candidates[pick], rest, sparse=True).mean(axis=1)
-        fair.append(np.column_stack([f1(candidates[pick], rest), aucs]))
-    smallest_class = denominators.of_auc(candidates[0])
-    f1s, aucs = np.vstack(fair).T
-    return int(picks[0]), _percentiles(f1s, smallest_class), _percentiles(aucs, smallest_class)
-
-
-def _percentiles(draws: np.ndarray, patients: int) -> Estimate:
-    finite = draws[np.isfinite(draws)]
-    if not finite.size:
-        return UNKNOWN
-    low, high = np.percentile(finite, [2.5, 97.5])
-    # Draws that never vary, as after no mistake at all, are no certainty.
-    return Estimate(finite.mean(), low, high) if low < high else wilson(finite.mean(), patients)
+def f1_draws(predictions: Predictions, weights: np.ndarray) -> np.ndarray:
+    """(draws,): the F1 score under each row of weights."""
+    by_class = metrics.rates(metrics.confusion(predictions, weights))["f1"]
+    return by_class[..., scored_in(predictions)].mean(axis=(1, 2))

@@ -7,7 +7,7 @@ import numpy as np
 
 from featurekit.errors import InputError
 from featurekit.outcomes.survival.cox import fit_cox
-from featurekit.outcomes.survival.patients import EVENT, PATIENT, TIME, follow_up, riskiest_lesions
+from featurekit.outcomes.survival.patients import PATIENT, follow_up, riskiest_lesions
 from featurekit.steps import Linear, Step
 
 #: The columns of a model's outputs. Each further horizon follows the first.
@@ -69,20 +69,29 @@ def hazard_at(event_times: np.ndarray, hazards: np.ndarray, at: np.ndarray) -> n
 def calibrate(scores: np.ndarray, scored: np.ndarray, training: np.ndarray, horizons: tuple[float, ...]) -> list[Step]:
     """`scores` belong to the targets `scored`, and were made without their patients. These are among the `training`."""
     riskiest = riskiest_lesions(scores, scored[:, PATIENT])
-    scores, times, events = scores[riskiest].astype(float), scored[riskiest, TIME], scored[riskiest, EVENT] > 0
-    centre, spread, slope = scores.mean(), scores.std(), 0.0
-    if np.ptp(scores):
-        fitted = fit_cox(((scores - centre) / spread)[:, None], times, events)
-        slope = max(fitted.slopes.item(), _LEAST_SLOPE) / spread
-    risks = scores * slope - centre * slope  # as the linear step rounds them
-    all_times, all_events = follow_up(training)
-    if len(all_times) == len(times):
+    highest, slope = scores[riskiest].astype(float), 0.0
+    if np.ptp(highest):
+        times, events = follow_up(scored)
+        fitted = fit_cox((highest / highest.std())[None, :, None], times[None], events[None])
+        slope = max(fitted.slopes.item(), _LEAST_SLOPE) / highest.std()
+    return with_baseline(slope, scores, scored, training, horizons)
+
+
+def with_baseline(
+    slope: float, scores: np.ndarray, scored: np.ndarray, training: np.ndarray, horizons: tuple[float, ...]
+) -> list[Step]:
+    """The steps from scores to outputs, where a score times the `slope` is a log hazard."""
+    highest = scores[riskiest_lesions(scores, scored[:, PATIENT])].astype(float)
+    centre = highest.mean()
+    risks = highest * slope - centre * slope  # as the linear step rounds them
+    times, events = follow_up(training)
+    if len(times) == len(risks):
         event_times, hazards = cumulative_hazard(times, events, risks)
     else:
-        event_times, hazards = _matching_hazard(all_times, all_events, risks)
+        event_times, hazards = _matching_hazard(times, events, risks)
     return [
         Linear(np.array([[slope]]), np.array([-centre * slope])),
-        Baseline(event_times, hazards, np.array(horizons, float), float(np.median(risks)), float(all_times.max())),
+        Baseline(event_times, hazards, np.array(horizons, float), float(np.median(risks)), float(times.max())),
     ]
 
 

@@ -1,10 +1,8 @@
 """Cox's regression, with Efron's treatment of tied times. Every array has one row a patient."""
 
-import math
-
 import numpy as np
 
-from featurekit.evaluation.likelihood import PRIOR_DEVIATION, Coefficients, Derivatives, minimise, standard_errors
+from featurekit.evaluation.likelihood import PRIOR_DEVIATION, Coefficients, Derivatives, minimise
 
 _SMALLEST_HAZARD = 1e-200  # relative to the highest; a step that goes below it has overshot
 
@@ -15,80 +13,79 @@ def fit_cox(
     events: np.ndarray,
     *,
     strata: np.ndarray | None = None,
-    clusters: np.ndarray | None = None,
     prior_deviation: float = PRIOR_DEVIATION,
 ) -> Coefficients:
-    """Log hazard ratios for the columns of `design`.
+    """Log hazard ratios as (fits, terms), given a `design` of (fits, patients, terms) and each fit's follow-up.
 
-    Each of the `strata` has its own baseline hazard. Patients of one of the `clusters` are not independent.
+    Each of the `strata` has its own baseline hazard.
     """
-    strata = np.zeros(len(times), int) if strata is None else strata
-    clusters = np.arange(len(times)) if clusters is None else clusters
-    columns = design.shape[1]
-    precision = np.eye(columns) / prior_deviation**2
-    order = np.argsort(times, kind="stable")
-    # A stratum without an event adds nothing to the likelihood.
-    members = [order[strata[order] == stratum] for stratum in np.unique(strata[events])]
-    likelihoods = [_PartialLikelihood(design[rows], times[rows], events[rows]) for rows in members]
+    fits, patients, terms = design.shape
+    strata = np.zeros(patients, int) if strata is None else strata
+    members = (strata == stratum for stratum in np.unique(strata))
+    likelihoods = [_PartialLikelihood(design[:, rows], times[:, rows], events[:, rows]) for rows in members]
+    precision = prior_deviation**-2
 
     def derivatives(slopes: np.ndarray) -> Derivatives:
-        loss, gradient, hessian = float(slopes @ precision @ slopes / 2), precision @ slopes, precision
+        loss, gradient, hessian = precision * (slopes**2).sum(axis=1) / 2, precision * slopes, precision * np.eye(terms)
         for likelihood in likelihoods:
-            its_loss, gradients, its_hessian = likelihood.at(slopes)
-            loss, gradient, hessian = loss + its_loss, gradient + gradients.sum(axis=0), hessian + its_hessian
+            its_loss, its_gradient, its_hessian = likelihood.at(slopes)
+            loss, gradient, hessian = loss + its_loss, gradient + its_gradient, hessian + its_hessian
         return loss, gradient, hessian
 
-    slopes = minimise(derivatives, np.zeros(columns))
-    gradients = np.zeros(design.shape)
-    for rows, likelihood in zip(members, likelihoods):
-        gradients[rows] = likelihood.at(slopes)[1]
-    errors = standard_errors(derivatives(slopes)[2], gradients, clusters)
-    return Coefficients(slopes[:, None], errors[:, None])
+    slopes = minimise(derivatives, np.zeros((fits, terms)))
+    covariance = np.linalg.inv(derivatives(slopes)[2])
+    return Coefficients(slopes, np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)))
 
 
 class _PartialLikelihood:
-    """Of one stratum, whose patients are in the order of their times."""
+    """Of one stratum. Each fit's patients are sorted by time, and at one time the events come first."""
 
     def __init__(self, design: np.ndarray, times: np.ndarray, events: np.ndarray) -> None:
-        self.design = design - design.mean(axis=0, dtype=float)
-        self.events = events
-        event_times = times[events]
-        _, self.tie_starts, self.tie, tie_sizes = np.unique(
-            event_times, return_index=True, return_inverse=True, return_counts=True
-        )
+        self.fits = np.arange(len(design))[:, None]
+        order = np.lexsort((~events, times))
+        times, events = times[self.fits, order], events[self.fits, order]
+        self.design = (design - design.mean(axis=1, dtype=float, keepdims=True))[self.fits, order]
+        self.events = events[..., None]
+        # A tie is a run of events at one time. A patient who was censored is in none with others.
+        places = np.arange(times.shape[1])
+        opens = (np.diff(times, prepend=-np.inf) > 0) | ~events
+        closes = np.roll(opens, -1, axis=1)
+        self.tie_start = np.maximum.accumulate(np.where(opens, places, 0), axis=1)
+        self.tie_end = np.minimum.accumulate(np.where(closes, places + 1, len(places))[:, ::-1], axis=1)[:, ::-1]
         #: For each event: the share of those tied with it that Efron takes to have gone before it.
-        self.gone = ((np.arange(len(event_times)) - self.tie_starts[self.tie]) / tie_sizes[self.tie])[:, None]
-        self.first_at_risk = np.searchsorted(times, event_times)
-        self.events_seen = np.searchsorted(event_times, times, side="right")
+        self.gone = ((places - self.tie_start) / (self.tie_end - self.tie_start))[..., None]
 
-    def at(self, slopes: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The negative log likelihood, each patient's share of its gradient, and its Hessian."""
+    def at(self, slopes: np.ndarray) -> Derivatives:
+        """The negative log likelihood of each fit, with its gradient and Hessian."""
         design, events = self.design, self.events
-        risks = design @ slopes
-        risks -= risks.max()
-        hazards = np.exp(risks)[:, None]
-        totals = self._over_patients_at_risk(hazards)
-        if totals.min() < _SMALLEST_HAZARD:
-            return math.inf, np.zeros_like(design), np.zeros((len(slopes), len(slopes)))
-        means = self._over_patients_at_risk(hazards * design) / totals
-        expected_events = hazards * self._over_events_seen(1 / totals)
-        gradients = expected_events * design - hazards * self._over_events_seen(means / totals)
-        gradients[events] -= design[events] - self._over_ties(means) / self._over_ties(np.ones_like(totals))
-        hessian = design.T @ (expected_events * design) - means.T @ means
-        return float(np.log(totals).sum() - risks[events].sum()), gradients, hessian
-
-    def _over_ties(self, of_events: np.ndarray) -> np.ndarray:
-        """For each event, the sum over the events at its time."""
-        return np.add.reduceat(of_events, self.tie_starts)[self.tie]
+        risks = design @ slopes[..., None]
+        risks -= risks.max(axis=1, keepdims=True)
+        hazards = np.exp(risks)
+        totals = np.where(events, self._over_patients_at_risk(hazards), 1)
+        overshot = totals.min(axis=(1, 2)) < _SMALLEST_HAZARD
+        totals = np.maximum(totals, _SMALLEST_HAZARD)
+        means = self._over_patients_at_risk(hazards * design) * (events / totals)
+        expected_events = hazards * self._over_events_seen(events / totals)
+        loss = (np.log(totals) - risks * events).sum(axis=(1, 2))
+        gradient = (expected_events - events).mT @ design
+        hessian = design.mT @ (expected_events * design) - means.mT @ means
+        return np.where(overshot, np.inf, loss), gradient[:, 0], hessian
 
     def _over_patients_at_risk(self, of_patients: np.ndarray) -> np.ndarray:
         """For each event, the sum over the patients who could have had it."""
-        from_here_on = np.cumsum(of_patients[::-1], axis=0)[::-1]
-        return from_here_on[self.first_at_risk] - self.gone * self._over_ties(of_patients[self.events])
+        from_here_on = _running_sums(of_patients[:, ::-1])[:, ::-1]
+        with_tie, after_tie = from_here_on[self.fits, self.tie_start], from_here_on[self.fits, self.tie_end]
+        return with_tie + self.gone * (after_tie - with_tie)
 
     def _over_events_seen(self, of_events: np.ndarray) -> np.ndarray:
         """For each patient, the sum over the events that they could have had."""
-        until_here = np.vstack([np.zeros(of_events.shape[1]), np.cumsum(of_events, axis=0)])
-        sums = until_here[self.events_seen]
-        sums[self.events] -= self._over_ties(self.gone * of_events)
-        return sums
+        until_here, gone = _running_sums(of_events), _running_sums(self.gone * of_events)
+        gone_in_tie = gone[self.fits, self.tie_end] - gone[self.fits, self.tie_start]
+        return until_here[self.fits, self.tie_end] - gone_in_tie
+
+
+def _running_sums(values: np.ndarray) -> np.ndarray:
+    """Over the patients, beginning with the 0 of none."""
+    sums = np.zeros((len(values), values.shape[1] + 1, values.shape[2]))
+    np.cumsum(values, axis=1, out=sums[:, 1:])
+    return sums

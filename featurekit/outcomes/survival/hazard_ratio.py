@@ -23,9 +23,8 @@ def hazard_ratio(patients: Predictions) -> Estimate:
     times, events = samples.targets[:, TIME], samples.targets[:, EVENT] > 0
     fits = []
     for risks, folds, strata in zip(patients.outputs[..., 0], patients.folds, patients.fold_strata(within_sites=True)):
-        design = _in_deviations(risks, folds)[:, None]
-        fit = fit_cox(design, times, events, strata=strata, clusters=samples.patients, prior_deviation=_FLAT_PRIOR)
-        fits.append(fit)
+        design = _in_deviations(risks, folds)[None, :, None]
+        fits.append(fit_cox(design, times[None], events[None], strata=strata, prior_deviation=_FLAT_PRIOR))
     slope, error = np.mean(fits, axis=0).ravel()
     if not error < _LARGEST_ERROR:
         return UNKNOWN

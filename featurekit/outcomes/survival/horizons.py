@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from featurekit.evaluation.intervals import UNKNOWN, proportion, ratio
+from featurekit.evaluation.intervals import UNKNOWN, concordance_from_draws, proportion, ratio
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes.classes.metrics import pairs
 from featurekit.outcomes.survival.kaplan_meier import ROUND_TIMES, censoring_weights, survival_estimate, uncensored_at
@@ -53,7 +53,7 @@ def at_horizon(horizon: float, predictions: Predictions, column: int, weights: n
         stand_ins = weights * _inverse_censoring(times, events, horizon, weights)
         shares = stand_ins / weights.sum(axis=1, keepdims=True)
         squared_errors = ((chances - controls) ** 2).mean(axis=0)
-        auc = proportion(_auc_draws(predictions, cases, stand_ins), predictions, smaller_side)
+        auc = concordance_from_draws(_auc_draws(predictions, cases, stand_ins), predictions, smaller_side)
         brier = proportion(shares @ squared_errors, predictions, int(cases.sum() + controls.sum()))
         null_brier = float(shares[0] @ (observed.estimate - controls) ** 2)
         calibration = _calibration(times, events, horizon, chances[0])

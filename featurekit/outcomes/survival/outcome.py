@@ -9,11 +9,11 @@ import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.errors import InputError, Problem, counted
-from featurekit.evaluation.intervals import UNKNOWN, Estimate, bootstrap_weights, p_against_half, proportion
+from featurekit.evaluation.intervals import UNKNOWN, bootstrap_weights, concordance_from_draws
 from featurekit.evaluation.likelihood import Coefficients
-from featurekit.evaluation.samples import Predictions, Samples, codes
+from featurekit.evaluation.samples import Predictions, Samples, codes, group_means
 from featurekit.outcomes.aim import refuse_aim
-from featurekit.outcomes.base import Metric, Outcome, Scores, Showcase
+from featurekit.outcomes.base import Metric, Outcome, Scores, Showcase, StandardError
 from featurekit.outcomes.scarcity import Scarcity, scarcity
 from featurekit.outcomes.survival import baseline, concordance, kaplan_meier, residuals, sheet
 from featurekit.outcomes.survival.baseline import FIRST_HORIZON, HIGH_RISK, RISK, Baseline, written
@@ -116,7 +116,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
 
     def targets(self, lesions: Sequence[Lesion]) -> np.ndarray:
         times, events = sheet.follow_up(lesions)
-        return targets_of(times, events, np.array([lesion.patient_id for lesion in lesions]))
+        return targets_of(times, events, np.array([lesion.person for lesion in lesions]))
 
     def groups(self, targets: np.ndarray) -> tuple[Sequence[str], np.ndarray]:
         return ("censored", "event"), targets[:, EVENT].astype(int)
@@ -137,13 +137,17 @@ class Survival(Outcome, frozen=True, tag="survival"):
         judged = slice(None) if trusted is None else trusted
         return baseline.calibrate(scores[judged, 0], targets[judged], targets, self.horizons)
 
-    def regress(self, design: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Coefficients:
-        """A patient is one row, the mean of their lesions'."""
-        owners = codes(targets[:, PATIENT])
-        sums = np.zeros((owners.max() + 1, design.shape[1]))
-        np.add.at(sums, owners, design)
-        means = sums / np.bincount(owners)[:, None]
-        return fit_cox(means, *follow_up(targets), clusters=patients[first_lesions(targets)])
+    def regress(self, design: np.ndarray, labellings: np.ndarray, samples: Samples) -> Coefficients:
+        """Cox's regression, stratified by site. A patient is one row, the mean of their lesions'."""
+        first = np.unique(samples.patients, return_index=True)[1]
+        times, events = labellings[:, first, TIME], labellings[:, first, EVENT] > 0
+        slopes, errors = fit_cox(
+            group_means(design[:, 0], samples.patients), times, events, strata=samples.sites[first]
+        )
+        return Coefficients(slopes[:, None], errors[:, None])
+
+    def with_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
+        return baseline.with_baseline(1.0, scores[:, 0], targets, targets, self.horizons)
 
     def pooled(self, outputs: np.ndarray, patients: np.ndarray) -> np.ndarray:
         """A patient is at the risk of their worst lesion."""
@@ -178,35 +182,33 @@ class Survival(Outcome, frozen=True, tag="survival"):
         weights = weights[:, first_lesions(predictions.samples.targets)]
         return concordance.c_draws(by_patient(predictions), weights, within_sites=within_sites)
 
-    def site_draws(self, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
-        weights = weights[:, first_lesions(predictions.samples.targets)]
-        return concordance.c_draws(by_patient(predictions), weights, sparse=True)
-
     def support(self, predictions: Predictions, *, within_sites: bool = False) -> int:
         return concordance.paired_patients(by_patient(predictions), within_sites=within_sites)
 
-    def interval(self, draws: np.ndarray, predictions: Predictions, support: int) -> Estimate:
-        return proportion(draws, predictions, support)
-
-    def p_above_chance(self, draws: np.ndarray, predictions: Predictions, support: int) -> float:
-        return p_against_half(draws, predictions, support)
+    def error(self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool) -> StandardError:
+        influence = concordance.influence(by_patient(model), within_sites=within_sites)
+        if rival:
+            influence -= concordance.influence(by_patient(rival), within_sites=within_sites)
+        return StandardError(math.hypot(*influence), "jackknife")
 
     def ranking(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, [RISK]]
 
-    def tally(self, targets: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The fold's correlation of scores with residuals, counted by its patients. Unlike C it needs no pairs."""
-        if not targets.shape[1]:
-            return np.zeros((2, len(targets), 1))
-        correlations, patients = residuals.correlations(targets, scores[..., 0])
-        return np.stack([patients * correlations, patients])[..., None]
+    def tally(self, labellings: np.ndarray, scores: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        order = np.argsort(patients, kind="stable")
+        starts = np.flatnonzero(np.diff(patients[order], prepend=-1))
+        risks = np.maximum.reduceat(scores[:, order, 0], starts, axis=1)
+        return concordance.ordered_pairs(labellings[:, order[starts]], risks)[..., None]
 
     def details(self, predictions: Predictions, seed: int) -> dict[str, Any]:
         patients = by_patient(predictions)
         times, events = follow_up(patients.samples.targets)
         weights, support = bootstrap_weights(patients.samples, seed), concordance.paired_patients(patients)
-        metrics = {name: self.interval(draws, patients, support) for name, draws in _c_draws(patients, weights).items()}
-        metrics["hazard_ratio"] = hazard_ratio(patients) if support else UNKNOWN
+        metrics = {
+            "c_index": self.estimate(patients, seed),
+            "uno_c": concordance_from_draws(_uno_draws(patients, weights), patients, support),
+            "hazard_ratio": hazard_ratio(patients) if support else UNKNOWN,
+        }
         high_risk = patients.outputs[0, :, HIGH_RISK] > 0
         risk_groups, at_risk_times = kaplan_meier.risk_groups(times, events, high_risk)
         # In a cross-validation each patient's group was made with the others' outcomes, which the test does not allow.
@@ -232,7 +234,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
     def point_scores(self, predictions: Predictions) -> dict[str, Any]:
         patients = by_patient(predictions)
         ones = np.ones((1, len(patients.samples)))
-        return {name: float(draws[0]) for name, draws in _c_draws(patients, ones).items()}
+        return {"c_index": self.score(patients), "uno_c": float(_uno_draws(patients, ones)[0])}
 
     @property
     def target_header(self) -> list[str]:
@@ -270,10 +272,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
         return showcases
 
 
-def _c_draws(patients: Predictions, weights: np.ndarray) -> dict[str, np.ndarray]:
+def _uno_draws(patients: Predictions, weights: np.ndarray) -> np.ndarray:
     """Uno's C makes up for the pairs that censoring hides, as estimated from all the patients who are scored."""
     censoring_weights = kaplan_meier.censoring_weights(*follow_up(patients.samples.targets))
-    return {
-        "c_index": concordance.c_draws(patients, weights),
-        "uno_c": concordance.c_draws(patients, weights, event_weights=censoring_weights**2),
-    }
+    return concordance.c_draws(patients, weights, event_weights=censoring_weights**2)

@@ -6,7 +6,6 @@ patients are sorted once and each labelling only marks those that it holds.
 
 import numpy as np
 
-from featurekit.evaluation.intervals import ratio
 from featurekit.outcomes.survival.patients import EVENT, PATIENT, TIME
 
 _CELLS_AT_ONCE = 100_000  # labellings times patients; so few stay in the processor's cache
@@ -31,29 +30,6 @@ def martingale_residuals(targets: np.ndarray) -> np.ndarray:
         hazards = np.cumsum((held & events) / np.maximum(at_risk, 1), axis=1).take(last_tied, axis=1)
         residuals[batch] = (events - hazards).take(cells)
     return residuals
-
-
-def correlations(targets: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each labelling: how its patients' highest scores correlate with their residuals, and how many they are.
-
-    `scores` is (labellings or 1, lesions).
-    """
-    patients = targets[..., PATIENT].astype(np.intp)
-    count = patients.max() + 1
-    scores = np.broadcast_to(scores.astype(float), patients.shape)
-    highest, shares = np.empty(patients.shape), np.empty(patients.shape)
-    for batch in _batches(len(patients), count):
-        cells = _cells(patients[batch], count)
-        by_patient = np.full(len(cells) * count, -np.inf)
-        np.maximum.at(by_patient, cells.ravel(), scores[batch].ravel())
-        highest[batch] = by_patient[cells]
-        shares[batch] = 1 / np.bincount(cells.ravel())[cells]
-    totals = shares.sum(axis=1)
-    highest -= highest[:, :1].copy()  # so that equal scores are exactly 0, and correlate with nothing
-    highest -= ((shares * highest).sum(axis=1) / totals)[:, None]
-    residuals = martingale_residuals(targets)  # whose mean over patients is 0
-    lengths = np.sqrt((shares * highest**2).sum(axis=1) * (shares * residuals**2).sum(axis=1))
-    return ratio((shares * highest * residuals).sum(axis=1), lengths, 0), totals
 
 
 def _batches(labellings: int, patients: int) -> list[slice]:

@@ -18,7 +18,7 @@ class Presenter:
     #: The metrics after the leading one, in the table of all models and in that of missing phases.
     model_columns: ClassVar[tuple[str, ...]]
     phase_columns: ClassVar[tuple[str, ...]]
-    ranked_by: ClassVar[str]  # the metric that `Outcome.rank` goes by
+    ranked_by: ClassVar[str]  # the metric of the bar chart of all models
     loss_name: ClassVar[str]
 
     # Each of these fills the gap in a sentence.
@@ -66,7 +66,7 @@ class Presenter:
         raise NotImplementedError
 
     def needed_to_score(self) -> str:
-        """Fills "There is no external validation: it needs new ...", as `Outcome.can_score` has it."""
+        """Fills "There is no validation: it needs new ...", as `Outcome.can_score` has it."""
         return "patients with different outcomes"
 
     def in_practice(self, scores: Any) -> str:

@@ -20,6 +20,9 @@ from featurekit.settings import PAPER_CLASSIFIERS
 _MOST_LISTED = 6  # classes in a sentence
 #: The metrics that change with which class is positive.
 _OF_A_CLASS = ("sensitivity", "specificity", "precision", "npv", "f1", "auprc", "calibration_intercept")
+_POOLED_CURVES = (
+    "The curves pool all folds, so their areas differ from the AUCs in the tables, which are means over folds."
+)
 
 
 class ClassPresenter(Presenter):
@@ -102,7 +105,7 @@ class ClassPresenter(Presenter):
         return f"calls have {sensitivity} and {specificity}"
 
     def effect_name(self) -> str:
-        return f"Odds ratio for {self._positive}" if self.outcome.positive else "Odds ratio against the rest"
+        return f"Odds ratio for {self._positive}" if self.outcome.positive else "Odds ratio"
 
     def direction(self, group: int | None, *, rises: bool) -> str:
         classes = self.outcome.shown_classes
@@ -165,9 +168,8 @@ class ClassPresenter(Presenter):
             )
         if winner := record.winner:
             sentences.append(
-                f"The best of {PUBLISHED_CLASSIFIERS} ({model_name(winner.extractor, winner.classifier)}) gains from "
-                f"having been picked. Corrected for that, picking the best is worth an {self.full_name('f1')} of "
-                f"{with_ci(winner.corrected_f1)}."
+                f"Among {PUBLISHED_CLASSIFIERS}, {model_name(winner.extractor, winner.classifier)} had the highest "
+                f"{self.full_name('f1')}. After correction for that selection, it was {with_ci(winner.corrected_f1)}."
             )
         return joined(*sentences)
 
@@ -246,7 +248,7 @@ class ClassPresenter(Presenter):
         roc = joined(
             f"ROC curves {where}.",
             "Dashed: simpler models." if any(row.roc for row in evaluation.comparisons) else "",
-            "The curves pool all folds, and each AUC is the mean over folds." if scores.folds > 1 else "",
+            _POOLED_CURVES if scores.folds > 1 else "",
         )
         if scores.within_score:
             benefit = "Knowing only the site can also lift a curve above those of treating all and treating none."

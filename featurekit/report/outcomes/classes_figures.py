@@ -42,19 +42,19 @@ def _axis_name(presenter: "ClassPresenter", key: str) -> str:
 
 
 def _roc(presenter: "ClassPresenter", scores: ClassScores, rivals: Sequence[tuple[str, Comparison]]) -> "Axes":
-    """The legend's AUCs are those of the tables, so that no model has two."""
+    """The legend gives each curve's own area, which where folds are pooled is not the mean AUC over folds."""
     points = (curves.roc for curves in scores.curves)
     axes, lines = _curves(points, "1 - specificity", _axis_name(presenter, "sensitivity"))
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     names = ["Primary model"] if presenter.outcome.positive else _curve_names(presenter)
-    aucs = [metrics["auc"].estimate for metrics in scores.by_class or [scores.metrics]]
+    areas = [metrics["pooled_auc"].estimate for metrics in scores.by_class or [scores.metrics]]
     for name, rival in rivals:
         if rival.roc:
             lines += axes.plot(*rival.roc, "--", linewidth=0.9, zorder=1.5)
             names.append(name)
-            aucs.append(rival.score.estimate)
-    labels = [f"{short(name, 30)}, {number(auc, 2)}" for name, auc in zip(names, aucs)]
-    title = "AUC across sites" if scores.within_score else "AUC"
+            areas.append(np.trapezoid(rival.roc[1], rival.roc[0]) if scores.folds > 1 else rival.score.estimate)
+    labels = [f"{short(name, 30)}, {number(area, 2)}" for name, area in zip(names, areas)]
+    title = ("Pooled AUC" if scores.folds > 1 else "AUC") + (" across sites" if scores.within_score else "")
     legend(axes, lines, labels, "lower right", longest=40, title=title, fontsize=7, alignment="left")
     return axes
 

@@ -90,10 +90,11 @@ def _length_rows(title: str, columns: Sequence[Lengths]) -> list[Row]:
 
 
 def _note(record: Record[Any], overall: Parameters) -> str:
-    sentences = ["Counts are of images: a series or file counts once, however many lesions it shows."]
+    sentences = ["Counts are of images, and not of lesions."]
     if overall.not_dicom:
         sentences.append(
-            f"Files other than DICOM ({counted(overall.not_dicom, 'image')}) state no scanner or slice thickness, and "
+            f"A patient's files that are not DICOM count as one image where they were acquired alike. Such files "
+            f"({counted(overall.not_dicom, 'image')}) state no scanner or slice thickness, and "
             "their slice spacing and pixel size are as stored, which may be after resampling."
         )
     stated = [

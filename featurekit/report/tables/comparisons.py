@@ -6,11 +6,10 @@ from featurekit.evaluation.intervals import UNKNOWN
 from featurekit.report.evaluations import Evaluation
 from featurekit.report.gains import Gain, gains, gains_by_site
 from featurekit.report.outcomes import Presenter
+from featurekit.report.paired_tests import paired_test_sentences
 from featurekit.report.parts import Cell, PValue, Row, Table
 from featurekit.report.wording import CI, inputs_name, is_combined, joined
 from featurekit.results.record import Record
-
-_PAIRED = "Each difference, and its p-value, is paired: both models were scored on the same patients."
 
 
 def comparisons_table(presenter: Presenter, record: Record[Any], evaluation: Evaluation) -> Table | None:
@@ -18,12 +17,13 @@ def comparisons_table(presenter: Presenter, record: Record[Any], evaluation: Eva
     if not compared:
         return None
     title = presenter.metric.title + (" within sites" if evaluation.scores.within_score else "")
+    how_tested = paired_test_sentences((gain.difference for gain in compared), refitted=evaluation.scores.folds > 1)
     return Table(
         f"{evaluation.figure_prefix}comparisons",
         f"Comparison with simpler models {evaluation.place}.",
         _header(title),
         [Row(_cells(gain)) for gain in compared],
-        joined(credit_for_gains(record, compared), _PAIRED, CI),
+        joined(credit_for_gains(record, compared), how_tested, CI),
     )
 
 
@@ -32,7 +32,8 @@ def site_comparisons_table(presenter: Presenter, record: Record[Any]) -> Table |
     if not rows:
         return None
     header = ["Site", *_header(presenter.metric.title)]
-    return Table("site-comparisons", "Comparison with simpler models at each site.", header, rows, joined(_PAIRED, CI))
+    note = joined(paired_test_sentences((gain.difference for _, gain in gains_by_site(record)), refitted=False), CI)
+    return Table("site-comparisons", "Comparison with simpler models at each site.", header, rows, note)
 
 
 def credit_for_gains(record: Record[Any], compared: list[Gain]) -> str:

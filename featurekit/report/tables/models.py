@@ -6,10 +6,9 @@ from typing import Any
 
 from featurekit.errors import counted
 from featurekit.report.evaluations import main_evaluation
-from featurekit.report.grid import comparator_of, is_headline, shown_grid
 from featurekit.report.outcomes import Presenter
 from featurekit.report.parts import Row, Table
-from featurekit.report.wording import classifier_name, extractor_name, is_combined, joined
+from featurekit.report.wording import classifier_name, extractor_name, is_combined, joined, model_name, number, with_ci
 from featurekit.results.record import ModelRow, Record
 
 
@@ -22,23 +21,33 @@ def models_table(presenter: Presenter, record: Record[Any]) -> Table | None:
         titles = {f"within_{metric.key}": f"{metric.title} within sites", metric.key: f"{metric.title} across sites"}
     titles |= {key: presenter.full_name(key) for key in presenter.model_columns if key in record.grid[0]}
     rows = []
-    for model in shown_grid(record):
-        headline = is_headline(model, record)
+    for model in record.grid:
+        headline = (model["extractor"], model["classifier"]) == (record.headline.extractor, record.headline.classifier)
         name = classifier_name(model["classifier"]) + (" (primary)" if headline else "")
         rows.append(Row([extractor_name(model["extractor"]), name, *_scores(model, list(titles))], strong=headline))
     first_further = presenter.metric_names[presenter.model_columns[0]]
     return Table(
         "models",
-        f"All models {main_evaluation(record).place}, ranked by {presenter.metric_names[presenter.ranked_by]}.",
+        f"All models {main_evaluation(record).place}, in the order in which they were declared.",
         ["Features", "Model", *titles.values()],
         rows,
         joined(
             "None of these has the clinical columns." if is_combined(record) else "",
-            "The best number of a column is partly luck, and no result.",
+            on_repeats(record),
             f"{first_further} and the scores after it are across sites." if record.sites else "",
-            _on_repeats(presenter, record),
+            best_sentence(presenter, record),
             presenter.note_on_models(record),
         ),
+    )
+
+
+def best_sentence(presenter: Presenter, record: Record[Any]) -> str:
+    if not (best := record.best):
+        return "The best number of a column is partly luck, and no result."
+    title = presenter.metric.title + (" within sites" if record.sites else "")
+    return (
+        f"The highest {title} was that of {model_name(best.extractor, best.classifier)} ({number(best.picked)}). "
+        f"After correction for selecting the best of {len(record.grid)} models, it was {with_ci(best.corrected)}."
     )
 
 
@@ -66,14 +75,13 @@ def _scores(model: ModelRow, keys: Sequence[str]) -> list[float]:
     return [math.nan if model.get(key) is None else float(model[key]) for key in keys]
 
 
-def _on_repeats(presenter: Presenter, record: Record[Any]) -> str:
+def on_repeats(record: Record[Any]) -> str:
+    """Where the grid has another number of repeats than the primary model, which then has two scores."""
     repeats = record.settings.get("grid_repeats")
     if not repeats or repeats == record.headline.repeats:
         return ""
-    exceptions = []
-    if any(is_headline(model, record) for model in record.grid):
-        exceptions.append("the primary model's row")
-    if any(comparator_of(model, record) for model in record.grid):
-        exceptions.append(f"the {presenter.metric.title} of a model that is also a comparator")
-    but_for = f", but {record.headline.repeats} for {' and '.join(exceptions)}, as elsewhere" if exceptions else ""
-    return f"The cross-validation has {counted(repeats, 'repeat')} here{but_for}."
+    first = "first repeat" if repeats == 1 else f"first {repeats} repeats"
+    return (
+        f"So that they can be compared, all are scored here on the {first} of the cross-validation. Elsewhere, the "
+        f"primary model and its comparators are reported on {counted(record.headline.repeats, 'repeat')}."
+    )

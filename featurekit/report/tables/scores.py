@@ -29,7 +29,8 @@ def scores_table(presenter: Presenter, record: Record[Any], evaluation: Evaluati
         rows.append(Row([title, *estimates], strong=not rows))
     return Table(
         f"{evaluation.figure_prefix}scores",
-        f"Performance of the primary model ({headline_name(record)}) {evaluation.place}, with "
+        f"Performance of the primary model ({headline_name(record, presenter.regression_name)}) "
+        f"{evaluation.place}, with "
         f"{counted(scores.lesions, 'lesion')} of {counted(scores.patients, 'patient')}.",
         ["Measure", *(f"{title} (95% CI)" for title in columns)],
         rows,

@@ -1,0 +1,51 @@
+"""DeLong's variance of an AUC (DeLong et al., 1988), in Obuchowski's form (1997) for a patient's several lesions."""
+
+import math
+
+import numpy as np
+
+from featurekit.evaluation.intervals import ratio
+from featurekit.evaluation.samples import Predictions, codes
+from featurekit.outcomes.classes.metrics import probabilities_of
+
+
+def standard_error(
+    model: Predictions, rival: Predictions | None, classes: list[int], *, within_sites: bool = False
+) -> float:
+    """Of the mean AUC of some classes, each against the rest, or of its difference from a `rival`'s."""
+    influence = _influence(model, classes, within_sites)
+    if rival:
+        influence -= _influence(rival, classes, within_sites)
+    counts = model.samples.counts()
+    with_positive = (counts[:, classes] > 0).any(axis=1).sum()
+    with_negative = (counts[:, classes] < counts.sum(axis=1, keepdims=True)).any(axis=1).sum()
+    patients = np.array([[with_positive, len(counts)], [len(counts), with_negative]])
+    return math.sqrt(max((influence @ influence.T * ratio(patients, patients - 1, 1)).sum(), 0))
+
+
+def _influence(predictions: Predictions, classes: list[int], within_sites: bool) -> np.ndarray:
+    """(2, patients): how far each patient moves the AUC by their positive lesions, and by their negative ones.
+
+    Only lesions of one fold are paired.
+    """
+    samples, by_class = predictions.samples, []
+    strata = predictions.fold_strata(within_sites=within_sites)
+    for which in classes:
+        positive, repeats = samples.targets == which, zip(probabilities_of(predictions)[..., which], strata)
+        right, every = np.sum([_placements(positive, scores, of_repeat) for scores, of_repeat in repeats], axis=0)
+        of_lesions = ratio(right - every * ratio(right.sum(), every.sum()), every.sum() / 2, 0)
+        by_class.append([np.bincount(samples.patients, of_lesions * side) for side in (positive, ~positive)])
+    return np.mean(by_class, axis=0)
+
+
+def _placements(positive: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """(2, lesions): each one's rightly ordered pairs with the other class in its stratum, and all its pairs."""
+    first = strata * len(scores)
+    places = first + codes(scores)
+    counts = np.empty((2, len(scores)))
+    for side in (positive, ~positive):
+        others = np.sort(places[~side])
+        start, end = np.searchsorted(others, first[side]), np.searchsorted(others, first[side] + len(scores))
+        middle = (np.searchsorted(others, places[side]) + np.searchsorted(others, places[side], side="right")) / 2
+        counts[:, side] = np.where(positive[side], middle - start, end - middle), end - start
+    return counts

@@ -1,7 +1,7 @@
 """Keeping a message's remedies to the options of the command that prints it.
 
 The code that reads an image serves every command, and cannot know which one runs. So it names each remedy, as a
-sentence of its own or after ", or", and those that the command cannot follow are taken out here.
+sentence of its own or after ", or" or a semicolon, and those that the command cannot follow are taken out here.
 """
 
 import re
@@ -33,8 +33,8 @@ def _line_for(line: str, command: str) -> str:
     for remedy in remedies:
         if can_follow(remedy):
             kept.append(remedy)
-        elif possible := ", or ".join(filter(can_follow, remedy.removesuffix(".").split(", or "))):
+        elif possible := ", or ".join(filter(can_follow, re.split(r", or |; (?:or )?", remedy.removesuffix(".")))):
             kept.append(f"{possible[0].upper()}{possible[1:]}.")
     if remedies and not kept:
-        kept.append(_NO_REMEDY.get(command, "This command has no option for that, but `featurekit run` has."))
+        kept.append(_NO_REMEDY.get(command, "This command has no option that changes that."))
     return " ".join([cause, *kept])

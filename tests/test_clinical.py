@@ -1,5 +1,7 @@
 """Images with clinical columns: the model, its effects, and its validation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import featurekit
 from featurekit.errors import InputError
 from featurekit.evaluation.likelihood import PRIOR_DEVIATION
+from featurekit.extractors.features import Features
+from featurekit.models.clinical import ClinicalLearner
+from featurekit.models.learner import Candidate, Dataset, Occasion
 from featurekit.outcomes.classes import Classes
 from featurekit.outcomes.regression import Regression
 
@@ -214,3 +219,23 @@ def test_a_validation_of_images_has_size_and_the_clinical_columns(manifest, netw
     assert rivals["size"]["gain_of_images"]["estimate"] == pytest.approx(difference)
     for name, rival in rivals.items():
         assert rival["auc"]["estimate"] == pytest.approx(tested[name]["auc"]["estimate"])
+
+
+def test_many_small_sites_neither_inflate_nor_confound_an_odds_ratio():
+    random, sites, outcome = np.random.default_rng(0), np.arange(4000) // 5, Classes.of("labels", "ab")
+    of_site = random.normal(size=800)[sites]
+    design = random.normal(size=(4000, 2)) + of_site[:, None] * [0, 1]
+    truth = (random.logistic(size=4000) < design[:, 0] + 0.7 * of_site).astype(int)
+    slopes, _ = outcome.regress(design[None, None], truth[None], outcome.samples(truth, np.arange(4000), sites))
+    assert slopes.ravel() == pytest.approx([1, 0], abs=0.1)
+
+
+def test_after_fine_tuning_a_column_takes_no_credit_for_the_image_score():
+    random, outcome = np.random.default_rng(0), Regression("regression")
+    signal, noise, error = random.normal(size=(3, 800, 1))
+    features = {"table": Features.plain(signal), "covariates": Features.plain(signal + noise)}
+    whole = Dataset.whole(outcome, outcome.samples((signal + error)[:, 0], np.arange(800)), features)
+    learner = ClinicalLearner(Candidate("table", "combined"), "table")
+    (model,) = learner.fit(replace(whole, untuned=np.arange(800) < 200), Occasion(final=True))
+    column = model.facts["effects"]["terms"][0]["slope"]
+    assert column.low < 0 < column.high

@@ -187,6 +187,11 @@ def test_ids_that_only_look_alike_are_different_patients():
         *[("low", "intermediate", "high"), ("non-responder", "good responder"), ("HER2(-)", "HER2(+)")],
         *[("normal", "NMIBC"), ("normal", "LGG"), ("normal", "low grade"), ("healthy", "benign"), ("control", "mild")],
         *[("normal", "non-invasive"), ("normal", "not normal"), ("normal", "benign", "malignant"), ("正常", "良性")],
+        *[
+            ("no wall invasion", "wall invasion"),
+            ("negative", "wall thickening"),
+            ("no local control", "local control"),
+        ],
     ],
 )
 def test_the_finding_is_the_positive_class(classes):

@@ -259,3 +259,23 @@ def test_fine_tuning_states_the_precision_that_it_ran_in(manifest, network, monk
 
 def test_lesions_that_were_cut_from_one_scan_are_one_image(study):
     assert (study.summary["counts"]["lesions"], study.summary["acquisition"]["overall"]["images"]) == (28, 24)
+
+
+def test_a_validation_counts_a_repeated_patient_once():
+    model = study_of(two_hospitals("survival", 60), "survival", covariate="age").model
+    new = two_hospitals("survival", 60, seed=1)
+    once, twice = (
+        featurekit.predict(model, table=table, out=out, permutations=0).validation
+        for out, table in (("once", new), ("twice", pd.concat([new, new.assign(patient_id="t" + new["patient_id"])])))
+    )
+    assert twice.summary["headline"]["events"] == once.summary["headline"]["events"]
+    assert twice.summary["comparisons"] == once.summary["comparisons"]
+    assert "60 patients" in str(featurekit.compare("twice", shutil.copytree("twice", "again")))
+
+
+@pytest.mark.parametrize("task", ["two classes", "regression", "survival"])
+def test_a_column_that_only_names_the_site_has_no_ratio(task):
+    table = two_hospitals(task, 80)
+    study = study_of(table.assign(vendor=table["site"] + "x"), task, covariate=["age", "vendor"], permutations=0)
+    age, vendor, _ = (term["slope"]["estimate"] for term in study.summary["effects"]["terms"])
+    assert age and vendor is None and "cannot be told from that of the site" in manuscript(study.folder)

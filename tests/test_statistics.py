@@ -154,3 +154,11 @@ def test_a_flawless_winner_is_not_certain():
 def test_mean_ranks_are_those_of_scipy():
     values = np.random.default_rng(0).choice([1, 2, 2.5, 7, np.inf], size=(30, 4))
     assert np.array_equal(mean_ranks(values), rankdata(values, axis=0))
+
+
+@pytest.mark.parametrize("positives", [1, 2, 4])
+def test_a_few_positive_patients_show_no_difference_between_guesses(positives):
+    y = (np.arange(40 + positives) < positives).astype(int)
+    guesses = [predictions_of(y, noisy_risks(0 * y, seed)) for seed in range(200)]
+    assert np.mean([comparisons.gain(TWO, *pair, 0).p < 0.05 for pair in zip(guesses[::2], guesses[1::2])]) <= 0.06
+    assert np.mean([TWO.estimate(guess, 0).low > 0.5 for guess in guesses]) <= 0.03

@@ -70,7 +70,7 @@ def main() -> None:
         # On Windows click would turn --roi "tumour*" into the names of files that happen to match.
         commands(prog_name="featurekit", windows_expand_args=False)
     finally:
-        # This spares a last garbage collection. Without it, libraries that torch loads would report their leaks.
+        # Freezing spares a last garbage collection. Libraries that torch loads need that, or they report leaks.
         if "torch" not in sys.modules:
             gc.freeze()
 

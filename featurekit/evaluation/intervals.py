@@ -9,6 +9,8 @@ from featurekit.evaluation.samples import Predictions, Samples
 
 DRAWS = 400  # they estimate a standard error, not a percentile, so few suffice
 Z = 1.96
+#: With fewer patients in the smaller class, the spread among them says too little to give a standard error.
+FEWEST_FOR_AN_ERROR = 5
 #: An error of out-of-fold predictions misses that each of two patients helps to predict the other. Without signal that
 #: doubles the variance, and with signal it adds less. benchmarks/intervals.py checks the coverage.
 REFIT_INFLATION = math.sqrt(2)
@@ -105,6 +107,8 @@ def concordance_interval(score: float, error: float, predictions: Predictions, p
 
     The signal is judged by the lower end of the widest interval, so that luck cannot narrow one that includes chance.
     """
+    if patients < FEWEST_FOR_AN_ERROR:
+        return wilson(score, patients)
     if predictions.refitted:
         at_least = wilson(score, effective_size(score, error * REFIT_INFLATION, patients)).low
         error *= float(np.interp(at_least, [0.5, _CLEAR_SIGNAL], [REFIT_INFLATION, _INFLATION_WITH_SIGNAL]))

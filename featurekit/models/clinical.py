@@ -10,7 +10,7 @@ import numpy as np
 
 from featurekit.evaluation.intervals import REFIT_INFLATION, normal, ratio, two_sided_p
 from featurekit.evaluation.likelihood import Coefficients
-from featurekit.evaluation.samples import Samples
+from featurekit.evaluation.samples import Samples, codes, group_means
 from featurekit.extractors.features import COVARIATES, Features
 from featurekit.models.learner import Candidate, Dataset, Learner, Model, Occasion, in_batches
 from featurekit.models.ridge import Ridge
@@ -58,25 +58,31 @@ class ClinicalLearner(Learner):
         equations = outcome.contrasts.shape[1]
         scoring, scores = self._image_scores(training) if self.images else (None, np.zeros((len(samples), equations)))
         design = _design(scores[None], terms.design)
-        coefficients = _regress(outcome, design, samples.targets[None], samples)
+        trusted = _trusted(training) if self.images else np.ones(len(samples), bool)
+        coefficients = _regress(outcome, design[:, :, trusted], samples.targets[None, trusted], samples[trusted])
         last_steps = outcome.with_intercept(_scores(design, coefficients.slopes)[0], samples.targets)
         if outcome.aim:
-            left_out, trusted = _left_out_scores(outcome, design, samples), _trusted(training)
-            last_steps = outcome.with_threshold(last_steps, left_out[trusted], samples.targets[trusted])
+            left_out = _left_out_scores(outcome, design[:, :, trusted], samples[trusted])
+            last_steps = outcome.with_threshold(last_steps, left_out, samples.targets[trusted])
 
         image_slopes, clinical = coefficients.slopes[0, :, 0], terms.linear(coefficients.slopes[0, :, 1:].T)
         if scoring is None:
             return [Model(self.inputs, (FillBlanks(terms.means, False), clinical, *last_steps))]
         fill = FillBlanks(np.concatenate([np.zeros(equations), terms.means]), False)
         linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
-        facts = {"effects": _effects(coefficients, terms, scores, samples)} if occasion.final else {}
+        facts = (
+            {"effects": _effects(coefficients, terms, design[0][:, trusted], samples[trusted])}
+            if occasion.final
+            else {}
+        )
         return [Model(self.inputs, (scoring, fill, linear, *last_steps), facts=facts)]
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
         outcome, samples, ridge = training.outcome, training.samples, self._ridge(training)
         terms, kernel = _Terms(training.features([COVARIATES])), ridge.kernel(test.features([self.images]).values)
         new_terms, scores = terms.of(test.features([COVARIATES]).values), []
-        for batch in in_batches(labellings, _CELLS_AT_ONCE // (len(samples) * (len(terms.columns) + 1))):
+        cells = len(samples) * outcome.contrasts.shape[1] * (len(terms.columns) + 2)
+        for batch in in_batches(labellings, _CELLS_AT_ONCE // cells):
             new, left_out = (part @ outcome.contrasts for part in ridge.scores(outcome.regressands(batch), kernel))
             if samples.patient_count < len(samples):
                 left_out = np.stack([outcome.pooled(part, samples.patients) for part in left_out])
@@ -93,6 +99,7 @@ class ClinicalLearner(Learner):
         """The step that scores new lesions, and the training lesions' left-out scores, both in standard deviations.
 
         A fine-tuned backbone's features hold the targets of the lesions it was tuned on, whose scores count as blank.
+        Those lesions have no say in the slopes: there the clinical terms would take the credit for the blank score.
         """
         outcome, samples, ridge = training.outcome, training.samples, self._ridge(training)
         linear, scores = ridge.fit(outcome.regressands(samples.targets[None]))
@@ -188,12 +195,15 @@ def _left_out_scores(outcome: Outcome, design: np.ndarray, samples: Samples) -> 
     return scores
 
 
-def _effects(coefficients: Coefficients, terms: _Terms, scores: np.ndarray, samples: Samples) -> dict[str, Any]:
+def _effects(coefficients: Coefficients, terms: _Terms, design: np.ndarray, samples: Samples) -> dict[str, Any]:
     """The model's own slopes, with intervals. `column` is among the covariates', and None for the image score."""
-    effects = []
+    effects, sites = [], codes(samples.sites)
+    scores, clinical = design[..., 0].T, design[0, :, 1:]
+    is_of_site = np.isclose(clinical, group_means(clinical, sites)[sites]).all(axis=0)
     for at, (slopes, errors, score) in enumerate(zip(coefficients.slopes[0], coefficients.errors[0], scores.T)):
         group = at + 1 if scores.shape[1] > 1 else None
-        for column, slope, error in zip(terms.columns, slopes[1:], errors[1:]):
+        estimates = np.where(is_of_site, np.nan, slopes[1:])  # those keep the slope of the prior, which is no estimate
+        for column, slope, error in zip(terms.columns, estimates, errors[1:]):
             effects.append(_effect(int(column), group, slope, error, terms.scales[column]))
         if score.any():  # each patient's score was learned from the others' outcomes, which widens its error
             effects.append(_effect(None, group, slopes[0], errors[0] * REFIT_INFLATION, 1))

@@ -16,8 +16,8 @@ _SOURCES = {
     "bootstrap": ("a paired bootstrap over patients", ""),
 }
 _SPECIAL_CASES = {
-    "constant": "Where a difference had a standard error of 0, as when two models order every pair alike, "
-    "it was replaced by 1 over the number of patients on the smaller side of the comparison.",
+    "least": "Where a difference had a standard error of 0, or rested on fewer than five patients on one side, that "
+    "error was taken to be at least 1 over the number of those patients.",
     "site": "The difference from the site alone has the interval of the score within sites, and the test that this "
     "interval inverts.",
 }

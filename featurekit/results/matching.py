@@ -164,7 +164,7 @@ def _remedy(first: Scored, second: Scored) -> str:
 
 def _chose_its_test_set(scored: Scored) -> bool:
     """Or may have: without folds, train-hlstm scores nothing else."""
-    return scored.scheme == "test set" and not scored.record.test
+    return scored.scheme.endswith("test set") and not scored.record.test
 
 
 def _other_lesions(first: Scored, second: Scored) -> str:

@@ -32,7 +32,7 @@ from featurekit.outcomes.base import Outcome
 from featurekit.remedies import for_command
 from featurekit.report.outcomes import presenter_of
 from featurekit.results import building
-from featurekit.results.files import site_column
+from featurekit.results.files import SAME_PATIENT_COLUMN, site_column
 from featurekit.results.output import Output, opened
 from featurekit.results.saved_model import WEIGHTS, Measurement, SavedModel, TableColumns, TrainedNetwork, find_model
 from featurekit.results.sources import source_of
@@ -44,7 +44,7 @@ from featurekit.studies.external import notes_on_ids, training_patients
 from featurekit.studies.finished import Results, finish, read_predictions
 from featurekit.studies.origins import without_unfair_radiomics
 from featurekit.studies.subjects import Subjects
-from featurekit.studies.tables import row_digests
+from featurekit.studies.tables import merge_repeated_patients, row_digests
 from featurekit.studies.thresholds import with_thresholds
 from featurekit.training.blueprint import LOGITS
 from featurekit.validation.permutation import held_out_p_value
@@ -80,6 +80,10 @@ class _NewLesions:
     digests: list[set[str]]
     summaries: Mapping[Scan, ScanSummary] = field(default_factory=dict)
 
+    def rows_of(self, part: Cohort) -> list[int]:
+        places = {lesion.key: place for place, lesion in enumerate(self.cohort.lesions)}
+        return [places[lesion.key] for lesion in part.lesions]
+
 
 def predict(model: str | os.PathLike[str], settings: Settings) -> Prediction:
     folder = find_model(Path(model))
@@ -92,11 +96,16 @@ def predict(model: str | os.PathLike[str], settings: Settings) -> Prediction:
         harmonisation.require_new_sites(saved.description.harmonised_sites, cohort)
     covariates, covariate_notes = _usable_covariates(saved, cohort, settings)
     new = _with_simple_features(features_of(), saved, covariates)
-    flags = _flags(saved, folder, new, settings)
+    flags, values = _flags(saved, folder, new, settings), new.features[saved.description.extractor].values
     new, site_notes = _harmonised(new, saved)
     outputs = _apply(saved.model, outcome, new)
     notes = [*column_notes, *outcome_notes, *covariate_notes, *site_notes, *_remarks(new, flags)]
     unseen = _unseen_subjects(outcome, new.cohort, flags["seen_in_training"])
+    if not saved.description.images and unseen.cohort.lesions:
+        unseen = merge_repeated_patients(unseen, values[new.rows_of(unseen.cohort)])
+        twins = {lesion.patient_id: lesion.same_patient_as for lesion in unseen.cohort.lesions}
+        if any(twins.values()):
+            flags[SAME_PATIENT_COLUMN] = [twins.get(lesion.patient_id, "") for lesion in new.cohort.lesions]
     with opened(settings.runtime.out) as output:
         _write_predictions(output.staged / "predictions.csv", outcome, new.cohort, outputs, flags)
         if unseen.cohort.lesions and outcome.can_score(unseen.targets):
@@ -305,8 +314,7 @@ def _validate(
     settings: Settings,
 ) -> Results:
     description, outcome, seed = saved.description, subjects.outcome, settings.validation.seed
-    places = {lesion.key: place for place, lesion in enumerate(new.cohort.lesions)}
-    rows = [places[lesion.key] for lesion in subjects.cohort.lesions]
+    rows = new.rows_of(subjects.cohort)
     predictions = Predictions.held_out(subjects.samples, outputs[rows])
     p = held_out_p_value(outcome, predictions, settings.validation)
     headline = description.headline(outcome.describe(predictions, seed), p)

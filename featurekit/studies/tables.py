@@ -1,6 +1,6 @@
 """A feature table as the subject of a study."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from featurekit.cohort.table import TUNED_COLUMN, Table, read_table
 from featurekit.errors import Problem, counted, listed
 from featurekit.extractors.features import Features
 from featurekit.extractors.recognition import refuse_tuned
+from featurekit.outcomes import Survival
 from featurekit.outcomes.survival.sheet import follow_up
 from featurekit.results.files import SAME_PATIENT_COLUMN
 from featurekit.settings import SURVIVAL_TASK, Settings
@@ -31,36 +32,37 @@ def read_table_subjects(settings: Settings) -> tuple[Subjects, Features]:
     tuned = np.array([lesion.others.get(key(TUNED_COLUMN)) == "yes" for lesion in cohort.lesions])
     refuse_tuned(cohort, tuned, "The network that made this table")
     _ask_about_suspects(table, subjects, values, of_survival=of_survival)
-    if twins := _twins(cohort, [*_equal_rows(row_digests(values)), *repeated_rows(values)]):
-        subjects = Subjects(_as_one_patient(cohort, twins, of_survival=of_survival), subjects.outcome).sound()
-    return subjects, Features.plain(values, table.names)
+    return merge_repeated_patients(subjects, values), Features.plain(values, table.names)
 
 
-def _as_one_patient(cohort: Cohort, twins: Mapping[str, str], *, of_survival: bool) -> Cohort:
-    """The cohort in which each of the `twins` is the patient whose row they repeat.
+def merge_repeated_patients(subjects: Subjects, values: np.ndarray) -> Subjects:
+    """The same subjects, among whom IDs with the same row of `values` are one patient.
 
     The first note can stand in a paper, and so only the second has IDs.
     """
+    cohort = subjects.cohort
+    twins = _twins(cohort, [*_equal_rows(row_digests(values)), *repeated_rows(values)])
+    if not twins:
+        return subjects
     lesions = tuple(replace(lesion, same_patient_as=twins.get(lesion.patient_id, "")) for lesion in cohort.lesions)
-    repeating = [lesion for lesion in lesions if lesion.same_patient_as]
     counted_once = (
         f"The same row, or nearly, stands under other IDs for {counted(len(twins), 'patient')}. Such IDs count as one "
-        "patient, so that none is tested on a copy."
+        "patient, and each of their rows as one of that patient's lesions."
     )
     who = f"The column {SAME_PATIENT_COLUMN} of predictions.csv says whom these repeat: {listed(sorted(twins), 5)}."
     problems = [Problem(counted_once, warning=True), Problem(who, warning=True)]
-    if of_survival:
+    if isinstance(subjects.outcome, Survival):
         outcomes = dict(zip((lesion.patient_id for lesion in lesions), zip(*follow_up(lesions))))
         problems += [
             Problem(
-                f"patient {lesion.patient_id} has the features of patient {lesion.same_patient_as}, but another time "
-                "or event. Correct the row, or remove one of the two patients.",
+                f"patient {lesion.patient_id} has the features of patient {lesion.person}, but another time or event. "
+                "Correct the row, or remove one of the two patients.",
                 lesion.row,
             )
-            for lesion in repeating
-            if outcomes[lesion.patient_id] != outcomes[lesion.same_patient_as]
+            for lesion in lesions
+            if outcomes[lesion.patient_id] != outcomes[lesion.person]
         ]
-    return replace(cohort, lesions=lesions).with_problems(problems)
+    return Subjects(replace(cohort, lesions=lesions).with_problems(problems), subjects.outcome).sound()
 
 
 def _ask_about_suspects(table: Table, subjects: Subjects, values: np.ndarray, *, of_survival: bool) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from featurekit.evaluation.intervals import (
+    FEWEST_FOR_AN_ERROR,
     REFIT_INFLATION,
     UNDECIDED,
     UNKNOWN,
@@ -31,10 +32,12 @@ def gain(outcome: Outcome, model: Predictions, rival: Predictions, seed: int) ->
     if math.isnan(difference):
         return UNDECIDED
     error, method = outcome.error(model, rival, seed, within_sites=within_sites)
-    if error < 1e-9:  # as when both models order every pair rightly, though one more patient could change that
-        error, method = 1 / min(outcome.support(side, within_sites=within_sites) for side in (model, rival)), "constant"
-    elif model.refitted or rival.refitted:
+    if model.refitted or rival.refitted:
         error *= REFIT_INFLATION
+    # A few patients, or pairs that two models all order alike, show no spread, though one more patient could.
+    patients = min(outcome.support(side, within_sites=within_sites) for side in (model, rival))
+    if error < 1e-9 or (patients < FEWEST_FOR_AN_ERROR and error < 1 / patients):
+        error, method = 1 / patients, "least"
     interval, most = normal(difference, error), outcome.metric.largest_gain
     return Difference(
         difference, max(interval.low, -most), min(interval.high, most), two_sided_p(difference / error), method

@@ -3,22 +3,34 @@
 import numpy as np
 
 from featurekit.evaluation.likelihood import PRIOR_DEVIATION, Coefficients, Derivatives, minimise, standard_errors
-from featurekit.evaluation.samples import Samples
+from featurekit.evaluation.samples import Samples, codes, group_means
 
-_FLAT = 1e-4  # the precision of an intercept's prior, which only keeps it finite at a site with one class
-_LEAST_AT_A_SITE = 5  # lesions; an intercept for each smaller site would inflate the slopes, so those share one
+_FLAT = 1e-4  # the precision of a site's prior, which only keeps its intercept finite where it has one class
+_LEAST_AT_A_SITE = 20  # lesions; an intercept for each of many smaller sites would inflate the slopes
 
 
 def logistic_regression(design: np.ndarray, truth: np.ndarray, samples: Samples) -> Coefficients:
-    """The slopes as (fits, classes but the first, terms). Each site's intercept is fitted, and not returned."""
-    sites = np.where(np.bincount(samples.sites)[samples.sites] >= _LEAST_AT_A_SITE, samples.sites, -1)
-    intercepts, terms = sites[:, None] == np.unique(sites), design.shape[-1]
-    design = np.concatenate([design, np.broadcast_to(intercepts, (*design.shape[:2], *intercepts.shape))], axis=-1)
+    """The slopes within sites, as (fits, classes but the first, terms)."""
+    terms = design.shape[-1]
+    design = np.concatenate([design, *_site_terms(design, codes(samples.sites))], axis=-1)
     precision = np.where(np.arange(design.shape[-1]) < terms, PRIOR_DEVIATION**-2, _FLAT)
     model = Logistic(design, truth, precision=precision)
     coefficients = model.fit()
     errors = standard_errors(model.derivatives(coefficients)[2], model.gradients(coefficients), samples.patients)
     return Coefficients(*(part.reshape(*design.shape[:2], -1)[..., :terms] for part in (coefficients, errors)))
+
+
+def _site_terms(design: np.ndarray, sites: np.ndarray) -> list[np.ndarray]:
+    """An intercept for each large site. The small ones share one, and are told apart by their mean of each term.
+
+    That is the within-between model (Mundlak, 1978). It leaves the slopes only the differences within a site too.
+    """
+    is_small = np.bincount(sites)[sites] < _LEAST_AT_A_SITE
+    own = np.where(is_small, -1, sites)
+    intercepts = np.broadcast_to(own[:, None] == np.unique(own), (*design.shape[:-1], len(np.unique(own))))
+    if len(np.unique(sites[is_small])) < 2:
+        return [intercepts]
+    return [intercepts, group_means(design, sites)[..., sites, :] * is_small[:, None]]
 
 
 class Logistic:

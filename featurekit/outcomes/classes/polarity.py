@@ -10,9 +10,9 @@ _NEGATION = re.compile(
     r"\bnon|^un(?=methyl|mutat|amplif|ruptur|involv|affect|infect|respons|chang)|^[无無非未否不]|[阴陰]性|なし|음성"
 )
 _MINUS = re.compile(r"[-\u2212\u2013] ?(?:ve)?\)?$|^-ve\b|\w[-\u2212\u2013] ")
-_HEALTH = re.compile(r"\b(?:normal|healthy|wall|controls?|gesund|норма)\b|正常|对照")
+_HEALTH = re.compile(r"\b(?:normal|healthy|gesund|норма)\b|^(?:wall|controls?)$|正常|对照")
 _MILDER = re.compile(
-    r"\b(?:b[eé]nign[eo]?|bénin|false|falsch|faux|low(?:er|grade|risk)?|lgg|lg|nmibc|"
+    r"\b(?:wall|controls?|b[eé]nign[eo]?|bénin|false|falsch|faux|low(?:er|grade|risk)?|lgg|lg|nmibc|"
     r"wild(?: ?type)?|(?:idh|egfr|kras)?wt|intact|alive|living|surviv(?:ed|ors?)|censored|"
     r"early|mild|good|favou?rable|stable|"
     r"indolent|mss|pmmr|pseudo ?progression|others?|gutartig|niedrig|bajo|доброкач\w*)\b|"

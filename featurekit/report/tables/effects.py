@@ -10,6 +10,10 @@ from featurekit.report.parts import Cell, PValue, Row, Table
 from featurekit.report.wording import CI, inputs_name, joined, known, score_name
 from featurekit.results.record import Record
 
+_NO_ESTIMATE = (
+    "A term with n/a did not vary among patients of the same site, so its effect cannot be told from that of the site."
+)
+
 
 class _EffectsTable(Table):
     """Its rows are in different units, so each has the digits that it needs."""
@@ -35,6 +39,7 @@ def effects_table(presenter: Presenter, record: Record[Any]) -> Table | None:
         joined(
             "These are the coefficients of the combined model." if record.effects.of_saved_model else "",
             f"Each term is {adjustment(record)}.",
+            _NO_ESTIMATE if any(not known(term.slope) for term in record.effects.terms) else "",
             f"A slope of the {score_name(record)} that fell below no effect is held there." if held else "",
             f"Whether the {inputs_name(record)} improve the predictions is judged by the comparison with simpler "
             f"models, and not by this table. {CI} SD = standard deviation.",

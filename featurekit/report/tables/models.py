@@ -28,7 +28,7 @@ def models_table(presenter: Presenter, record: Record[Any]) -> Table | None:
     first_further = presenter.metric_names[presenter.model_columns[0]]
     return Table(
         "models",
-        f"All models {main_evaluation(record).place}, in the order in which they were declared.",
+        f"All models {main_evaluation(record).place}.",
         ["Features", "Model", *titles.values()],
         rows,
         joined(

@@ -5,7 +5,6 @@ import os
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
 from makers import TINY, make_table
 
 import featurekit
@@ -16,6 +15,7 @@ from featurekit.extractors.extraction import extract_scans
 from featurekit.settings import CohortSettings, CropSettings, RuntimeSettings
 from featurekit.validation import checkpoints
 
+distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
 
 OPTIONS = {"folds": 4, "repeats": 3, "permutations": 100, "classifier": ["lda", "svm"]}
@@ -30,7 +30,7 @@ def client():
         "scheduler_port": 0,
         "dashboard_address": None,
     }
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as connected:
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as connected:
         yield connected
 
 

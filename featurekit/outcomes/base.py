@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Lesion
-from featurekit.evaluation.intervals import Estimate, concordance_interval, p_against_half
+from featurekit.evaluation.intervals import REFIT_INFLATION, Estimate, concordance_interval, p_against_half
 from featurekit.evaluation.likelihood import Coefficients
 from featurekit.evaluation.samples import Predictions, Samples, codes
 from featurekit.outcomes.aim import Aim
@@ -33,6 +33,8 @@ class Metric:
     title: str
     chance: float
     largest_gain: float = 1.0  # of one model over another
+    #: By which a cross-validation widens the standard error of a difference. benchmarks/intervals.py checks it.
+    paired_inflation: float = REFIT_INFLATION
 
 
 class StandardError(NamedTuple):

@@ -23,7 +23,8 @@ def comparison_table(pairing: Pairing) -> Table:
         if len(pairing.pairs) > 1:
             rows.append(Row([f"{_scheme(pair).capitalize()}, {counted(pair.patients, 'patient')}"]))
         refitted = "cross-validation" in (pair.first.scheme, pair.second.scheme)
-        if how_tested := paired_test_sentences([pair.difference], refitted=refitted):
+        inflation = pairing.outcome.metric.paired_inflation if refitted else 1
+        if how_tested := paired_test_sentences([pair.difference], inflation=inflation):
             notes.append(f"{_scheme(pair).capitalize()}: {how_tested}" if len(pairing.pairs) > 1 else how_tested)
         for letter, study, side in _sides(pairing, pair):
             across = side.score if side.within_score else None

@@ -24,14 +24,17 @@ _SPECIAL_CASES = {
 
 
 def paired_test_sentences(
-    differences: Iterable[Difference], *, refitted: bool, cite: Callable[[str], str] = references.in_text
+    differences: Iterable[Difference], *, inflation: float = 1, cite: Callable[[str], str] = references.in_text
 ) -> str:
-    """They name the methods that these very differences came from. Earlier releases recorded none."""
+    """They name the methods that these very differences came from. Earlier releases recorded none.
+
+    `inflation` is the factor on the standard errors of a cross-validation.
+    """
     methods = {difference.method for difference in differences}
     sources = [f"{name} ({cite(work)})" if work else name for key, (name, work) in _SOURCES.items() if key in methods]
     sentences = []
     if sources:
-        widened = ", multiplied by √2 because the folds share training patients" if refitted else ""
+        widened = f", multiplied by {inflation:.3g} because the folds share training patients" if inflation > 1 else ""
         sentences.append(
             "Differences are paired by patient, with normal intervals and two-sided p-values from the standard error "
             f"by {' or '.join(sources)}{widened}."

@@ -7,7 +7,6 @@ import numpy as np
 
 from featurekit.evaluation.intervals import (
     FEWEST_FOR_AN_ERROR,
-    REFIT_INFLATION,
     UNDECIDED,
     UNKNOWN,
     Difference,
@@ -33,7 +32,7 @@ def gain(outcome: Outcome, model: Predictions, rival: Predictions, seed: int) ->
         return UNDECIDED
     error, method = outcome.error(model, rival, seed, within_sites=within_sites)
     if model.refitted or rival.refitted:
-        error *= REFIT_INFLATION
+        error *= outcome.metric.paired_inflation
     # A few patients, or pairs that two models all order alike, show no spread, though one more patient could.
     patients = min(outcome.support(side, within_sites=within_sites) for side in (model, rival))
     if error < 1e-9 or (patients < FEWEST_FOR_AN_ERROR and error < 1 / patients):

@@ -17,7 +17,8 @@ def comparisons_table(presenter: Presenter, record: Record[Any], evaluation: Eva
     if not compared:
         return None
     title = presenter.metric.title + (" within sites" if evaluation.scores.within_score else "")
-    how_tested = paired_test_sentences((gain.difference for gain in compared), refitted=evaluation.scores.folds > 1)
+    inflation = presenter.metric.paired_inflation if evaluation.scores.folds > 1 else 1
+    how_tested = paired_test_sentences((gain.difference for gain in compared), inflation=inflation)
     return Table(
         f"{evaluation.figure_prefix}comparisons",
         f"Comparison with simpler models {evaluation.place}.",
@@ -32,7 +33,7 @@ def site_comparisons_table(presenter: Presenter, record: Record[Any]) -> Table |
     if not rows:
         return None
     header = ["Site", *_header(presenter.metric.title)]
-    note = joined(paired_test_sentences((gain.difference for _, gain in gains_by_site(record)), refitted=False), CI)
+    note = joined(paired_test_sentences((gain.difference for _, gain in gains_by_site(record))), CI)
     return Table("site-comparisons", "Comparison with simpler models at each site.", header, rows, note)
 
 

@@ -225,8 +225,8 @@ def test_select_and_classify_has_the_comparators_of_run(manifest, network):
     assert featurekit.select_and_classify(manifest, **options).summary["comparisons"] == binned
 
 
-def test_dropping_unstable_features_needs_them_in_the_primary_model(manifest, network):
-    with pytest.raises(InputError, match="the primary model has none"):
+def test_dropping_unstable_features_needs_a_model_that_has_them(manifest, network):
+    with pytest.raises(InputError, match="--model names none"):
         featurekit.run(manifest, drop_unstable=0.75, **QUICK, **network)
 
 

@@ -389,6 +389,7 @@ def test_a_header_and_its_data_file_are_one_image():
         ("Card", ["943 476 591", "943 476 592"] * 6, False),
         ("Next of kin", ["Ada", "Bo", "Cy"] + ["nobody"] * 9, False),
         ("Tumour number", ["1", "2", ">3"] * 4, True),
+        ("Copy number", ["2.5", "3"] * 6, True),
         ("Tumour number", ["single", "multiple"] * 6, True),
     ],
 )

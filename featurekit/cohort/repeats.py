@@ -23,7 +23,8 @@ def telling_cells(values: np.ndarray) -> np.ndarray:
     ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
     medians = ordered[counts // 2, np.arange(values.shape[1])]
     means = np.nansum(values, axis=0, dtype=float) / np.maximum(counts, 1)
-    for at_landmark in (values == ordered[0], values == medians, np.abs(values - means) <= 1e-6 * (1 + np.abs(means))):
+    at_mean = np.abs(values - means) <= 1e-6 * (np.abs(means) + np.abs(ordered[0]))
+    for at_landmark in (values == ordered[0], values == medians, at_mean):
         telling &= ~(at_landmark & (at_landmark.sum(axis=0) > _MOST_COPIES))
     return telling
 

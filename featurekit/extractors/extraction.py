@@ -100,22 +100,14 @@ def extract_scans(
 
         folders = {extractor: _folder(cache, extractor, keys) for extractor in cached}
         todo = plan()
-        computed = sum(scan not in deferred.scans for scan in todo)
+        computed = [scan for scan in todo if scan not in deferred.scans]
         if busy := _busy(todo, list(cached)):
             activity = busy[0].activity
             if computed:
-                kept = sum(scan not in deferred.scans for scan in keys) - computed
-                log.info(
-                    "%s %s; %s in the cache.",
-                    activity,
-                    _counted([scan for scan in todo if scan not in deferred.scans]),
-                    f"{kept:,}",
-                )
-            if len(todo) > computed:
-                log.info(
-                    "Checking %s that this task does not need.",
-                    _counted([scan for scan in todo if scan in deferred.scans]),
-                )
+                kept = sum(scan not in deferred.scans for scan in keys) - len(computed)
+                log.info("%s %s; %s in the cache.", activity, _counted(computed), f"{kept:,}")
+            if only_checked := [scan for scan in todo if scan in deferred.scans]:
+                log.info("Checking %s that this task does not need.", _counted(only_checked))
             if runtime.scheduler:
                 jobs = [(scan.anchored(), [each.name for each in some]) for scan, some in todo.items()]
                 results = parallel.on_cluster(_on_worker, busy, jobs, runtime.scheduler)
@@ -138,7 +130,9 @@ def extract_scans(
         readable = deferred.scans & summaries.keys()
         folders[extractor].defer([scan for scan in readable if scan not in cached[extractor]])
     by_name = {extractor.name: extractor for extractor in extractors}
-    return Extraction(by_name, {name: folders[each] for name, each in by_name.items()}, summaries, failures, computed)
+    return Extraction(
+        by_name, {name: folders[each] for name, each in by_name.items()}, summaries, failures, len(computed)
+    )
 
 
 def recorded_extractors(names: Sequence[str], runtime: RuntimeSettings, weights: str = "") -> list[Extractor]:

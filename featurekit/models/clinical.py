@@ -70,11 +70,9 @@ class ClinicalLearner(Learner):
             return [Model(self.inputs, (FillBlanks(terms.means, False), clinical, *last_steps))]
         fill = FillBlanks(np.concatenate([np.zeros(equations), terms.means]), False)
         linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
-        facts = (
-            {"effects": _effects(coefficients, terms, design[0][:, trusted], samples[trusted])}
-            if occasion.final
-            else {}
-        )
+        facts = {}
+        if occasion.final:
+            facts["effects"] = _effects(coefficients, terms, design[0][:, trusted], samples[trusted])
         return [Model(self.inputs, (scoring, fill, linear, *last_steps), facts=facts)]
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:

@@ -94,9 +94,8 @@ class ComBat:
         places = np.searchsorted(self.sites, sites)
         centred = present - _by_site(present, sites).means[places]
         harmonised = centred / self.spreads[places] + self.mean
-        return np.where(
-            missing_cells(values, zero_is_missing) | self.untouched, values, harmonised.astype(values.dtype)
-        )
+        kept = missing_cells(values, zero_is_missing) | self.untouched
+        return np.where(kept, values, harmonised.astype(values.dtype))
 
 
 def _with_nan(values: np.ndarray, zero_is_missing: bool) -> np.ndarray:

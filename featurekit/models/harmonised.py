@@ -40,7 +40,7 @@ class HarmonisedLearner(Learner):
         self.permutations_per_job = inner.permutations_per_job
 
     def fingerprint(self) -> object:
-        return _LEARNED, self.harmonised_inputs, self.inner.fingerprint()
+        return f"{_LEARNED} without size", self.harmonised_inputs, self.inner.fingerprint()
 
     def load_libraries(self) -> None:
         self.inner.load_libraries()

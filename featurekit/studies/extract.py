@@ -150,7 +150,7 @@ def extract_cohort(
     deferred = Deferred(frozenset(cohort.scans).difference(needed.scans), settings.crop)
     extraction = extract_scans(cohort.scans, extractors, settings.runtime, deferred)
     options = {"model": models} | {name: getattr(settings.cohort, name) for name in _RECORDED_OPTIONS}
-    # By these it measures the radiomics comparator.
+    # With these, select-and-classify measures the radiomics comparator as this command would.
     options |= {name: value for name, value in vars(settings.radiomics).items() if value is not None}
     Cache(settings.runtime.out).record({extractor.name: extractor.stored() for extractor in named}, options)
     return extraction

@@ -108,10 +108,10 @@ def checked_subjects(cohort: Cohort, settings: Settings) -> Subjects:
     subjects = Subjects.chosen(cohort, settings.task).sound()
     headline = declared_headline(settings, settings.backbone.model)
     _classifiers(subjects, headline, settings)
-    if settings.grid.drop_unstable and not has_radiomics(headline.extractor):
+    if settings.grid.drop_unstable and not any(map(has_radiomics, settings.backbone.model)):
         raise InputError(
-            "--drop-unstable drops radiomics features, and the primary model has none. Give it some, with --model "
-            f"radiomics or --model {headline.extractor}{JOIN}radiomics, or use --robustness in its place."
+            "--drop-unstable drops radiomics features, and --model names none. Say --model radiomics or "
+            f"--model {headline.extractor}{JOIN}radiomics, or use --robustness in its place."
         )
     for covariate in subjects.covariates(settings.cohort.covariate):
         covariate.values(subjects.cohort.lesions)

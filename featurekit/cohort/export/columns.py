@@ -48,7 +48,7 @@ def is_worth_copying(header: str, cells: Sequence[str]) -> bool:
             return True
     elif headers.may_name_bookkeeping(header):
         return False
-    elif _NUMBER_OF_SOMETHING.search(words):
+    elif _NUMBER_OF_SOMETHING.search(words) and not any((number(cell) or 0) % 1 for cell in filled):
         return _are_counts(filled)
     return _are_measurements(filled) or _are_categories(header, filled)
 

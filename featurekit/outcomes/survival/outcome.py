@@ -51,7 +51,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
     horizons: tuple[float, ...] = ()
     median_time: float = 0.0  # of the training patients, by which another unit of time is noticed
 
-    metric: ClassVar[Metric] = Metric("c_index", "C-index", 0.5, paired_inflation=1.3)
+    metric: ClassVar[Metric] = Metric("c_index", "C-index", 0.5, paired_inflation=1.35)
     scores_type: ClassVar[type[Scores]] = SurvivalScores
 
     @classmethod

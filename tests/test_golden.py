@@ -69,7 +69,9 @@ def key_results(results):
 
 def read(source):
     """Without the site, which is copied from the sheet and is no prediction."""
-    return pd.read_csv(source, dtype=TEXT).drop(columns="site_name", errors="ignore")
+    table = pd.read_csv(source, dtype=TEXT).drop(columns="site_name", errors="ignore")
+    is_regression = "predicted" in table and not table.columns.str.startswith("p_").any()
+    return table.astype({"predicted": float}) if is_regression else table
 
 
 def outputs(results, **new_patients):

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import sys
 import tracemalloc
 import zlib
 from pathlib import Path
@@ -271,7 +272,9 @@ def test_voxels_in_several_files(name, header, files):
     for file, slab in zip(files, np.split(IMAGE, len(files))):
         Path(file).write_bytes(slab.tobytes())
     path = write(name, header)
-    assert_reads_as_itk(path)
+    assert np.array_equal(open_image(path).read_all(), IMAGE)
+    if sys.platform != "win32":  # where ITK cannot open a name with an accent
+        assert_reads_as_itk(path)
     assert parts(path) == [path, *map(Path, files)]
     Path(files[1]).write_bytes(bytes(10))
     with pytest.raises(InputError, match=f"truncated.*{files[1]}"):

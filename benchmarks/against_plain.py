@@ -33,7 +33,8 @@ def one_round(data, cohort):
     times = {"extract, first": (first, extract), "extract": (ours(*same_work, without=features), extract)}
     times["extract, full cache"] = (ours(*same_work), extract)
     classify = measure(*plain, "classify", "plain.npz", *LABELS[cohort]).seconds
-    times["select-and-classify"] = (ours("select-and-classify", *task, "--repeats", 1, "--permutations", 0), classify)
+    same_study = ("--repeats", 1, "--permutations", 0, "--no-radiomics")
+    times["select-and-classify"] = (ours("select-and-classify", *task, *same_study), classify)
     times["run, first"] = (ours("run", *task, without=nothing_kept), extract + classify)
     times["run"] = (ours("run", *task, without=features), extract + classify)
     return times

@@ -279,3 +279,11 @@ def test_a_column_that_only_names_the_site_has_no_ratio(task):
     study = study_of(table.assign(vendor=table["site"] + "x"), task, covariate=["age", "vendor"], permutations=0)
     age, vendor, _ = (term["slope"]["estimate"] for term in study.summary["effects"]["terms"])
     assert age and vendor is None and "cannot be told from that of the site" in manuscript(study.folder)
+
+
+def test_compare_follows_each_studys_own_order_of_classes():
+    table = make_table(90, classes=3)
+    first, second = (study_of(table, classes=list(order), out=order, permutations=0) for order in ("012", "201"))
+    difference = featurekit.compare("012", "201").difference
+    assert difference.estimate == pytest.approx(first.auc.estimate - second.auc.estimate)
+    assert difference.low < 0 < difference.high

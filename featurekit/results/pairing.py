@@ -10,8 +10,9 @@ import numpy as np
 
 from featurekit.errors import InputError
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate, Z, normal, two_sided_p
-from featurekit.evaluation.samples import Predictions
-from featurekit.outcomes import AnyOutcome
+from featurekit.evaluation.samples import Predictions, Samples
+from featurekit.outcomes import AnyOutcome, Classes
+from featurekit.outcomes.base import Outcome
 from featurekit.outcomes.scarcity import Scarcity
 from featurekit.results.building import about
 from featurekit.results.matching import matched, same_patients, shared_sites
@@ -112,7 +113,7 @@ def _pair(first: Scored, second: Scored, seed: int) -> Pair:
     made, other = (scored.at_sites(sites) if sites else scored.predictions for scored in (first, second))
     # One of the two may have found rows that repeat under other IDs, and then says who is one patient for both.
     samples = min(made.samples, other.samples, key=lambda samples: samples.patient_count)
-    difference = gain(outcome, replace(made, samples=samples), replace(other, samples=samples), seed)
+    difference = gain(outcome, _of_patients(outcome, made, samples), _of_patients(outcome, other, samples), seed)
     patients = min(first.scores.patients, second.scores.patients)
     if patients < samples.patient_count:
         difference = _widened(difference, math.sqrt(samples.patient_count / patients), outcome.metric.largest_gain)
@@ -128,6 +129,13 @@ def _pair(first: Scored, second: Scored, seed: int) -> Pair:
         second=_side(second, other, seed),
         difference=difference,
     )
+
+
+def _of_patients(outcome: Outcome, predictions: Predictions, samples: Samples) -> Predictions:
+    """With the patients of `samples`. Classes keep their own numbers, since two studies may order them differently."""
+    if isinstance(outcome, Classes):
+        samples = replace(predictions.samples, patients=samples.patients)
+    return replace(predictions, samples=samples)
 
 
 def _widened(difference: Difference, factor: float, most: float) -> Difference:

@@ -37,7 +37,7 @@ class Scan:
 
 
 def scan_noun(phases: Collection[str]) -> str:
-    """What scans are counted as. They are no images, since one image may show several lesions."""
+    """The noun for counting scans in a message. It is never "image", since one image may show several lesions."""
     return "lesion" if len(phases) <= 1 else "manifest row"
 
 

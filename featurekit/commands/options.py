@@ -33,7 +33,7 @@ _MANIFEST = Option(
     "FILE",
 )
 _NOT_GIVEN = "An option that is None comes from the study.toml beside the manifest or table, or has its default."
-_NEEDED = inspect.Parameter.empty  # the default of an argument that is given without a flag
+_POSITIONAL = inspect.Parameter.empty  # the default of an argument that is given without a flag
 _WIDTH = 100
 _TYPES_IN_WORDS = {
     "FilePath": "path",
@@ -73,7 +73,7 @@ def documented(**particular: Option) -> Callable[[Command], Command]:
             PARAMETERS[function][name] = option = replace(option, default=default)
             entries.append(_entry(parameter, option))
         FLAGS[command] = {
-            flag_of(name, one) for name, one in PARAMETERS[function].items() if one.default is not _NEEDED
+            flag_of(name, one) for name, one in PARAMETERS[function].items() if one.default is not _POSITIONAL
         }
         paragraphs = [inspect.getdoc(function) or ""]
         if PARAMETERS[function].keys() - particular.keys():

@@ -29,7 +29,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference:
-    """Of two models' scores on the same folds, with a two-sided p-value.
+    """The difference between the scores of two models on the same lesions, with a two-sided p-value.
 
     `method` names the source of its standard error. It is blank in the results of earlier releases.
     """

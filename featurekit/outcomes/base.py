@@ -180,7 +180,7 @@ class Outcome(_Declared, frozen=True, tag_field="kind"):
         raise NotImplementedError
 
     def with_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
-        """The steps from its scores to outputs. They add one intercept or baseline hazard, and no slope."""
+        """The steps that turn fixed scores into outputs. They add one intercept or baseline hazard, and no slope."""
         raise NotImplementedError
 
     # For any model

@@ -36,10 +36,12 @@ def all_captions(presenter: Presenter, record: Record[Any]) -> dict[str, Figure]
         caption = f"Mean change in the model's {presenter.output_noun} when one phase is withheld."
         figures.append(Figure("phase-reliance", caption))
     if len(record.grid) > 1:
-        caption = f"{presenter.full_name(presenter.ranked_by)} of each model {main_evaluation(record).place}."
+        caption = f"{presenter.full_name(presenter.charted_metric)} of each model {main_evaluation(record).place}."
         figures.append(
             Figure(
-                presenter.ranked_by, joined(caption, on_repeats(record), "The highest bar is partly luck."), wide=True
+                presenter.charted_metric,
+                joined(caption, on_repeats(record), "The highest bar is partly luck."),
+                wide=True,
             )
         )
     if record.map:

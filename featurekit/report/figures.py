@@ -46,7 +46,7 @@ def all_figures(presenter: Presenter, record: Record[Any]) -> Drawings:
     if effects := effect_rows(presenter, record):
         drawings["forest"] = partial(forest_plot, presenter, effects)
     if len(record.grid) > 1:
-        drawings[presenter.ranked_by] = partial(_ranking, presenter, record.grid)
+        drawings[presenter.charted_metric] = partial(_bar_chart_of_models, presenter, record.grid)
     if record.learning:
         drawings["learning"] = partial(_learning, presenter, record.learning)
     if record.reliance:
@@ -58,8 +58,8 @@ def _rivals(record: Record[Any], comparisons: Sequence[Comparison]) -> list[tupl
     return [(compared_name(row.name, record), row) for row in comparisons if row.name in _ON_ROC_PLOT]
 
 
-def _ranking(presenter: Presenter, grid: Sequence[ModelRow]) -> Axes:
-    key = presenter.ranked_by
+def _bar_chart_of_models(presenter: Presenter, grid: Sequence[ModelRow]) -> Axes:
+    key = presenter.charted_metric
     (axes,) = panels("", short(presenter.full_name(key), 48), columns=2)
     extractors = list(dict.fromkeys(row["extractor"] for row in grid))
     classifiers = list(dict.fromkeys(row["classifier"] for row in grid))

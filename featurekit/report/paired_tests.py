@@ -26,7 +26,7 @@ _SPECIAL_CASES = {
 def paired_test_sentences(
     differences: Iterable[Difference], *, inflation: float = 1, cite: Callable[[str], str] = references.in_text
 ) -> str:
-    """They name the methods that these very differences came from. Earlier releases recorded none.
+    """The Methods sentences that name the tests behind these differences. Earlier releases recorded none.
 
     `inflation` is the factor on the standard errors of a cross-validation.
     """

@@ -65,13 +65,13 @@ def _are_measurements(cells: Sequence[str]) -> bool:
 def _are_counts(cells: Sequence[str]) -> bool:
     """A count begins near 0 and repeats, as in 1, 1, 2, >3. It may also be told in words, as single or multiple."""
     if not any(re.search(r"\d", cell) for cell in cells):
-        return _repeat(cells)
+        return _mostly_repeat(cells)
     counts = [re.fullmatch(r"[<>≤≥]?=? ?(\d|[1-9]\d)(?:\.0|\+|-\d)?", cell) for cell in cells]
     return all(counts) and min(int(count[1]) for count in counts if count) <= 1 and len(set(cells)) < len(cells)
 
 
-def _repeat(cells: Sequence[str]) -> bool:
-    """Whether most values do, since a few names among many cells that say none are no categories."""
+def _mostly_repeat(cells: Sequence[str]) -> bool:
+    """Whether most distinct values occur more than once. A few names among many cells of "none" are no categories."""
     counts = Counter(cell.casefold() for cell in cells)
     return 2 * len(counts) <= len(cells) and 2 * list(counts.values()).count(1) <= len(counts)
 
@@ -82,4 +82,4 @@ def _are_categories(header: str, cells: Sequence[str]) -> bool:
         return False
     # In a short sheet every column has few values, so they must repeat unless the header vouches for them.
     vouched = _CATEGORY.search(headers.spelled_out(header)) or headers.names_outcome(header)
-    return bool(vouched) or _repeat(cells)
+    return bool(vouched) or _mostly_repeat(cells)

@@ -18,7 +18,7 @@ class Presenter:
     #: The metrics after the leading one, in the table of all models and in that of missing phases.
     model_columns: ClassVar[tuple[str, ...]]
     phase_columns: ClassVar[tuple[str, ...]]
-    ranked_by: ClassVar[str]  # the metric of the bar chart of all models
+    charted_metric: ClassVar[str]  # the metric of the bar chart of all models
     loss_name: ClassVar[str]
 
     # Each of these fills the gap in a sentence.

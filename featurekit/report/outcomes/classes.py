@@ -43,7 +43,7 @@ class ClassPresenter(Presenter):
     }
     model_columns = ("accuracy", "sensitivity", "specificity", "precision", "f1")
     phase_columns = ("auprc", "accuracy", "sensitivity", "precision", "f1")
-    ranked_by = "f1"
+    charted_metric = "f1"
     loss_name = "Cross-entropy"
     group_noun = "class"
     output_noun = "probability"

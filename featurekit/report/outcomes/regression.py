@@ -25,7 +25,7 @@ class RegressionPresenter(Presenter):
         "mean_error": "Mean error, predicted less observed",
     }
     model_columns = phase_columns = ("mae", "spearman")
-    ranked_by = "r2"
+    charted_metric = "r2"
     loss_name = "Squared error"
     group_noun = "label"
     output_noun = "prediction"

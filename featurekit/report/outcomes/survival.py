@@ -23,7 +23,7 @@ class SurvivalPresenter(Presenter):
         "hazard_ratio": "Hazard ratio per SD of the risk",
     }
     model_columns = phase_columns = ("uno_c",)
-    ranked_by = "c_index"
+    charted_metric = "c_index"
     loss_name = "Squared error of residuals"
     group_noun = "event"
     output_noun = "risk"

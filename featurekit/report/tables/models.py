@@ -56,7 +56,7 @@ def runs_table(presenter: Presenter, record: Record[Any]) -> Table | None:
         return None
     metric = presenter.metric
     titles = {metric.key: f"{metric.title} across sites" if record.sites else metric.title}
-    titles.setdefault(presenter.ranked_by, presenter.full_name(presenter.ranked_by))
+    titles.setdefault(presenter.charted_metric, presenter.full_name(presenter.charted_metric))
     rows = []
     for run in record.runs:
         names = [extractor_name(run["extractor"]), classifier_name(run["classifier"])]

@@ -48,7 +48,7 @@ def liver(_):
         )
         by_count = sets.groupby(sets["phases"].str.count(r"\+") + 1)["auc"].agg(["mean", "min"]).round(3)
         print(f"Up to {dropped} dropped in training; AUC by phases given, over 3 splits: {by_count.to_dict('index')}")
-    labels, aucs = rows.groupby("patient_id")["label"].first_repeats(), []
+    labels, aucs = rows.groupby("patient_id")["label"].first(), []
     for seed in range(3):
         shuffled = dict(zip(labels.index, np.random.default_rng(seed).permutation(labels)))
         aucs.append(

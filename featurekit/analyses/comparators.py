@@ -203,10 +203,8 @@ class Contrast:
 
 def contrasts_on(record: Record[Any], evaluation: Evaluation) -> list[Contrast]:
     """The rows of the table of comparisons, for the cross-validation or for the test set."""
-    scores, comparisons = evaluation.scores, comparisons_on(record, evaluation)
-    return contrasts_of(
-        record, scores.within_score or scores.score, comparisons, within_sites=bool(scores.within_score)
-    )
+    comparisons = comparisons_on(record, evaluation)
+    return contrasts_of(record, evaluation.score, comparisons, within_sites=bool(evaluation.scope))
 
 
 def contrasts_of(
@@ -234,24 +232,20 @@ def contrast_header(title: str) -> list[str]:
 
 def _section(record: Record[Any], evaluation: Evaluation) -> Section:
     """The section on comparators. It has all of them, since a paper that names only those which it wins misleads."""
-    contrasts, metric, within_sites = (
-        contrasts_on(record, evaluation),
-        record.outcome.metric,
-        evaluation.scores.within_score,
-    )
+    contrasts, metric = contrasts_on(record, evaluation), record.outcome.metric
     inflation = metric.paired_inflation if evaluation.scores.folds > 1 else 1
     how_tested = paired_test_sentences((contrast.difference for contrast in contrasts), inflation=inflation)
     credit = _credit_for_gains(record, {contrast.comparator for contrast in contrasts})
     table = Table(
         f"{evaluation.prefix}comparisons",
         f"Comparison with simpler models {evaluation.place}.",
-        contrast_header(metric.title + (" within sites" if within_sites else "")),
+        contrast_header(metric.title + evaluation.scope),
         [Row(contrast.cells()) for contrast in contrasts],
         joined(credit, how_tested, CI),
         in_body=True,
         in_terminal=True,
     )
-    scope = "All comparisons are within sites." if within_sites else ""
+    scope = "All comparisons are within sites." if evaluation.scope else ""
     text = joined(scope, *(contrast.sentence() for contrast in contrasts), credit)
     results = Paragraph(evaluation.heading("Comparison with simpler models"), text, shows=[table])
     return Section(

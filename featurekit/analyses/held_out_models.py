@@ -54,15 +54,16 @@ class HeldOutModels(Analysis, omit_defaults=True):
 
     def sections(self, record: Record[Any]) -> list[Section]:
         evaluation = record.evaluations[0]
-        if len(self.held_out_models) < 2 or not known(evaluation.scores.within_score or evaluation.scores.score):
+        if len(self.held_out_models) < 2 or not known(evaluation.score):
             return []
-        title = record.outcome.metric.title + (" within sites" if evaluation.scores.within_score else "")
+        title = record.outcome.metric.title + evaluation.scope
         rows = []
         for one in self.held_out_models:
-            name = one.model.kind.title + ("" if one.gain else " (primary)")
+            is_primary = one.model.role is Role.PRIMARY
+            name = one.model.kind.title + (" (primary)" if is_primary else "")
             test: list[Cell] = [one.gain, PValue(one.gain.p)] if one.gain else [None, None]
             rows.append(
-                Row([features_name(one.model.features), name, one.within_score or one.score, *test], not one.gain)
+                Row([features_name(one.model.features), name, one.within_score or one.score, *test], is_primary)
             )
         table = Table(
             "held-out-models",

@@ -42,8 +42,8 @@ class LearningCurves(Analysis, omit_defaults=True):
 
     @classmethod
     def compute(cls, study: FittedStudy) -> Self:
-        courses = [model.facts["learning"] for model in study.primary_by_fold if "learning" in model.facts]
-        return cls(from_jsonable(list[TrainingHistory], courses, score_keys("score")))
+        histories = [model.facts["learning"] for model in study.primary_by_fold if "learning" in model.facts]
+        return cls(from_jsonable(list[TrainingHistory], histories, score_keys("score")))
 
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.learning:

@@ -142,7 +142,7 @@ class ModelGrid(Analysis, omit_defaults=True):
     def _on_best(self, record: Record[Any]) -> str:
         if not (best := self.best):
             return "The best number of a column is partly luck, and no result."
-        title = record.outcome.metric.title + (" within sites" if record.several_sites else "")
+        title = record.outcome.metric.title + record.main_evaluation.scope
         name = model_name(ModelSpec(best.extractor, best.classifier), record.outcome)
         return (
             f"The highest {title} was that of {name} ({number(best.picked)}). After correction for selecting the best "

@@ -112,12 +112,12 @@ class RadiomicsWeights(Analysis):
             if comparison.name in names:
                 score = comparison.within_score or comparison.score
         if record.primary.labels == (self.extractor, DEFAULT_CLASSIFIER):
-            score, p = record.headline.within_score or record.headline.score, record.headline.permutation_p
+            score, p = record.main_evaluation.score, record.headline.permutation_p
         if score is None or not known(score):
             return "Whether this model is above chance was not tested, so these features may be noise."
         if above_chance(score, metric) and (p is None or is_significant(p)):
             return ""
-        scope = " within sites" if record.several_sites else ""
+        scope = record.main_evaluation.scope
         return (
             f"This model is itself not shown to be above chance: its {metric.title}{scope} is {with_ci(score, 2)}. "
             "These features may be noise, however well the folds agree, so do not report them as findings."

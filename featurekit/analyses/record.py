@@ -9,6 +9,7 @@ import msgspec
 from featurekit import configuration
 from featurekit.cohort.lesions import Exclusion
 from featurekit.errors import Note
+from featurekit.evaluation.intervals import Estimate
 from featurekit.extractors.cnn.recipe import Recipe
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes import AnyOutcome
@@ -112,6 +113,16 @@ class Evaluation:
     place: str  # fills "Performance ...", in a caption
     title: str = ""  # where there are two to tell apart
     is_test: bool = False  # whether it is a test set beside a cross-validation
+
+    @property
+    def score(self) -> Estimate:
+        """The leading metric by which the model is judged, which with several sites is that within them."""
+        return self.scores.within_score or self.scores.score
+
+    @property
+    def scope(self) -> str:
+        """What follows the name of that metric."""
+        return " within sites" if self.scores.within_score else ""
 
     @property
     def prefix(self) -> str:

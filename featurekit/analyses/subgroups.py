@@ -12,7 +12,7 @@ import numpy as np
 from featurekit import configuration
 from featurekit.analyses.record import Analysis, Evaluation, Methods, Record
 from featurekit.cohort.cells import category
-from featurekit.cohort.columns import Column, are_patient_level, header_key
+from featurekit.cohort.columns import Column, header_key
 from featurekit.cohort.lesions import Cohort
 from featurekit.errors import InputError, counted
 from featurekit.evaluation.intervals import REFIT_INFLATION, UNKNOWN, Estimate
@@ -27,7 +27,7 @@ from featurekit.study.fitted import FittedStudy, PatientSet
 from featurekit.study.subjects import Subjects
 
 _MOST_LEVELS = 12
-_MOST_CODES = 6  # different numbers; a column with more is cut at its median
+_MOST_UNCUT = 6  # different numbers; a column with more is cut at its median
 #: Patients of the rarer class, or events. With fewer, a level's standard error is too uncertain for the test.
 _FEWEST_TESTED = 10
 _BLANK = "Not recorded"
@@ -90,10 +90,10 @@ class Subgroups(Analysis, omit_defaults=True):
         text = joined(
             f"The {outcome.metric.title} of the primary model was also estimated in subgroups by "
             f"{in_words(subgroup.column for subgroup in self.subgroups)}, without refitting the model. A measurement "
-            f"with more than {_MOST_CODES} values was divided at its median over the whole cohort.",
-            _on_pairs(record, record.main_evaluation),
+            f"with more than {_MOST_UNCUT} values was divided at its median over the whole cohort.",
+            _sentence_on_pairs(record, record.main_evaluation),
             f"The levels were compared by a Wald test of heterogeneity (Cochran's Q) on {scale}, leaving out those in "
-            f"which {_too_few(outcome)}.",
+            f"which {_exclusion_rule(outcome)}.",
         )
         return [
             Paragraph(Methods.STATISTICS, text, ["Whether the subgroups were chosen before any results were seen."])
@@ -112,7 +112,7 @@ def _levels(cohort: Cohort, outcome: Outcome, name: str, settings: CohortSetting
     """The levels of a column, and each lesion's place among them, which is NaN for a blank."""
     column = _column(cohort, outcome, name)
     named_codes = [cohort.sheet_column(header) for header in ("site", *settings.categorical)]
-    holds_codes = len(column.levels) <= _MOST_CODES or column.header in [one.header for one in named_codes if one]
+    holds_codes = len(column.levels) <= _MOST_UNCUT or column.header in [one.header for one in named_codes if one]
     is_id = column.header == cohort.roles["patientid"].header
     if column.kind == "number" and not holds_codes and not is_id:
         numbers = column.checked_numbers()
@@ -141,8 +141,7 @@ def _column(cohort: Cohort, outcome: Outcome, name: str) -> Column:
         raise InputError(
             f"--subgroup {name} is the outcome, which cannot be predicted within its own levels. Name another."
         )
-    of_patient = are_patient_level(column.values[:, None], [lesion.patient_id for lesion in cohort.lesions])[0]
-    return cohort.column(name, of_patient=bool(of_patient)) or column
+    return cohort.column(name, of_patient=cohort.is_patient_level(column)) or column
 
 
 def score_levels(
@@ -195,9 +194,8 @@ def _heterogeneity(estimates: np.ndarray, errors: np.ndarray) -> float:
 
 
 def _section(record: Record[Any], evaluation: Evaluation, subgroups: Sequence[Subgroup]) -> Section:
-    metric, scores = record.outcome.metric, evaluation.scores
-    title = metric.title + (" within sites" if scores.within_score else "")
-    overall = scores.within_score or scores.score
+    metric, overall = record.outcome.metric, evaluation.score
+    title = metric.title + evaluation.scope
     rows, forest, sentences = [], [ForestRow("All patients", overall, interval(overall, 2), highlighted=True)], []
     for subgroup in subgroups:
         p = PValue(math.nan if subgroup.p is None else subgroup.p)
@@ -212,7 +210,7 @@ def _section(record: Record[Any], evaluation: Evaluation, subgroups: Sequence[Su
         f"Performance of the primary model in subgroups, {evaluation.place}.",
         ["Variable", "Level", "Patients", "Lesions", f"{title} (95% CI)", "p for heterogeneity"],
         rows,
-        joined(_on_pairs(record, evaluation), *_notes(subgroups, record.outcome), CI),
+        joined(_sentence_on_pairs(record, evaluation), *_notes(subgroups, record.outcome), CI),
         in_body=True,
         in_terminal=True,
     )
@@ -239,7 +237,7 @@ def _sentence(subgroup: Subgroup, title: str, outcome: Outcome) -> str:
     return f"By {subgroup.column}, the {title} was {in_words(stated)} ({test})."
 
 
-def _on_pairs(record: Record[Any], evaluation: Evaluation) -> str:
+def _sentence_on_pairs(record: Record[Any], evaluation: Evaluation) -> str:
     """A sentence on which pairs a cross-validated AUC or C-index counts, since a fold holds few of a level."""
     if record.outcome.continuous or evaluation.scores.folds == 1:
         return ""
@@ -249,10 +247,9 @@ def _on_pairs(record: Record[Any], evaluation: Evaluation) -> str:
     )
 
 
-def _too_few(outcome: Outcome) -> str:
+def _exclusion_rule(outcome: Outcome) -> str:
     """The rule by which a level is left out of the test."""
-    counted_ones = "events" if outcome.censored else "patients" if outcome.continuous else "patients of the rarer class"
-    return f"fewer than {_FEWEST_TESTED} {counted_ones} could be compared"
+    return f"fewer than {_FEWEST_TESTED} {outcome.terms.effective_patients} could be compared"
 
 
 def _notes(subgroups: Sequence[Subgroup], outcome: Outcome) -> Iterator[str]:
@@ -262,7 +259,7 @@ def _notes(subgroups: Sequence[Subgroup], outcome: Outcome) -> Iterator[str]:
     )
     for subgroup in subgroups:
         if untested := [subgroup.name(one) for one in subgroup.levels if not one.tested and one.level != _BLANK]:
-            yield f"The test by {subgroup.column} leaves out {in_words(untested)}, where {_too_few(outcome)}."
+            yield f"The test by {subgroup.column} leaves out {in_words(untested)}, where {_exclusion_rule(outcome)}."
         if subgroup.patients_in_several:
             patients = counted(subgroup.patients_in_several, "patient")
             yield f"For {subgroup.column}, {patients} had lesions in several levels, which the test takes as separate."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurekit.cohort.cells import is_missing
-from featurekit.cohort.columns import MOST_LEVELS, Column, are_patient_level, header_key
+from featurekit.cohort.columns import MOST_LEVELS, Column, header_key
 from featurekit.cohort.lesions import Cohort
 from featurekit.errors import InputError, counted
 from featurekit.settings import CohortSettings
@@ -34,10 +34,7 @@ class Covariate:
 
         A column with a few small integers is treated as categorical, unless the settings say otherwise.
         """
-        column = cls(name).column(training)
-        of_patient = bool(
-            are_patient_level(column.values[:, None], [lesion.patient_id for lesion in training.lesions])[0]
-        )
+        of_patient = training.is_patient_level(cls(name).column(training))
         column = cls(name, of_patient=of_patient).column(training)
         is_number = header_key(name) in map(header_key, settings.continuous)
         if column.kind == "number" and not is_number and header_key(name) not in map(header_key, settings.categorical):

@@ -186,9 +186,8 @@ def _rank_copies(values: np.ndarray, amounts: np.ndarray, threshold: float) -> l
         correlations, highest, counts = _rank_correlations(values[:, start : start + _COLUMNS_AT_ONCE], amounts)
         degrees_of_freedom = np.maximum(counts - 2, 1)
         t = correlations * np.sqrt(degrees_of_freedom / np.maximum(1 - correlations**2, 1e-12))
-        p_values = 2 * np.maximum(
-            stdtr(degrees_of_freedom, -t), np.exp(-gammaln(counts + 1))
-        )  # there are only n! orders
+        chance_of_one_order = np.exp(-gammaln(counts + 1))  # 1 / n!, below which no p-value can be
+        p_values = 2 * np.maximum(stdtr(degrees_of_freedom, -t), chance_of_one_order)
         is_copy = (correlations > threshold * highest) & (p_values < _FALSE_ALARM_RATE / values.shape[1])
         columns += (start + np.flatnonzero(is_copy)).tolist()
     return columns

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from featurekit.cohort.columns import Column, find_column, header_key, rows_for_blanks
+from featurekit.cohort.columns import Column, are_patient_level, find_column, header_key, rows_for_blanks
 from featurekit.errors import CohortError, InputError, Note, Problem
 from featurekit.imaging.perturbations import Perturbation
 
@@ -168,6 +168,10 @@ class Cohort:
                 )
             chosen.append(first)
         return column.take(chosen)
+
+    def is_patient_level(self, column: Column) -> bool:
+        """Whether a column with one entry per lesion describes the patient, as age does, and not the lesion."""
+        return bool(are_patient_level(column.values[:, None], [lesion.patient_id for lesion in self.lesions])[0])
 
     def flagged(self, name: str) -> list[bool]:
         """Return, for each lesion, whether the column `name` says "yes". All are False if there is no such column."""

@@ -230,7 +230,7 @@ def _without_empty_rows(
 def _as_table(
     rows: list[SheetRow], names: tuple[str, ...], values: np.ndarray, problems: list[Problem]
 ) -> FeatureTable:
-    """Build a Table with one lesion per row, excluding the rows without a patient ID."""
+    """Build a `FeatureTable` with one lesion per row, excluding the rows without a patient ID."""
     lesions = []
     keys: dict[tuple[str, str], int] = {}
     counts: dict[str, int] = defaultdict(int)

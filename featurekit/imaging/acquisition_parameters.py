@@ -26,7 +26,7 @@ class AcquisitionParameters(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def acquisition_from_grid(shape: tuple[int, ...], affine: np.ndarray) -> AcquisitionParameters:
-    """Return the slice spacing and pixel size of a calibrated (slices, rows, columns) grid, as a Technique.
+    """Return the slice spacing and pixel size of a calibrated (slices, rows, columns) grid.
 
     A single slice has no slice spacing.
     """

@@ -9,9 +9,8 @@ import numpy as np
 
 from featurekit.imaging.volume import UNPLACED, BoundingBox, Mask, Volume
 
-_THICK_SLICE_RATIO = (
-    2.5  # an axis this many times coarser than both others is the one along which the scan was acquired
-)
+#: An axis this many times coarser than both others is the one along which the scan was acquired.
+_THICK_SLICE_RATIO = 2.5
 _NARROWEST_PLANE = 4  # voxels; a narrower mask may be one voxel thick by chance
 
 

@@ -59,18 +59,18 @@ class ClinicalLearner(Learner):
     def fingerprint(self) -> object:
         return "clinical within sites", self.specs
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
         outcome, samples = training.outcome, training.samples
         terms = _Terms(training.features([COVARIATES]))
         equations = outcome.contrasts.shape[1]
         scoring, scores = self._image_scores(training) if self.images else (None, np.zeros((len(samples), equations)))
         design = _design(scores[None], terms.design)
-        trusted = _unseen_by_backbone(training) if self.images else np.ones(len(samples), bool)
-        coefficients = _regress(outcome, design[:, :, trusted], samples.targets[None, trusted], samples[trusted])
+        untuned = _unseen_by_backbone(training) if self.images else np.ones(len(samples), bool)
+        coefficients = _regress(outcome, design[:, :, untuned], samples.targets[None, untuned], samples[untuned])
         last_steps = outcome.fit_intercept(_linear_predictors(design, coefficients.slopes)[0], samples.targets)
         if outcome.aim:
-            left_out = _left_out_scores(outcome, design[:, :, trusted], samples[trusted])
-            last_steps = outcome.with_threshold(last_steps, left_out, samples.targets[trusted])
+            left_out = _left_out_scores(outcome, design[:, :, untuned], samples[untuned])
+            last_steps = outcome.with_threshold(last_steps, left_out, samples.targets[untuned])
 
         image_slopes, clinical = coefficients.slopes[0, :, 0], terms.linear(coefficients.slopes[0, :, 1:].T)
         if scoring is None:
@@ -78,8 +78,8 @@ class ClinicalLearner(Learner):
         fill = FillBlanks(np.concatenate([np.zeros(equations), terms.means]), False)
         linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
         facts = {}
-        if occasion.final:
-            facts["effects"] = _effects(coefficients, terms, design[0][:, trusted], samples[trusted])
+        if context.final:
+            facts["effects"] = _effects(coefficients, terms, design[0][:, untuned], samples[untuned])
         return [Model(self.inputs, (scoring, fill, linear, *last_steps), facts=facts)]
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
@@ -110,11 +110,11 @@ class ClinicalLearner(Learner):
         outcome, samples, ridge = training.outcome, training.samples, self._ridge(training)
         linear, scores = ridge.fit(outcome.ridge_targets(samples.targets[None]))
         slopes, offsets, scores = (part @ outcome.contrasts for part in (linear.slopes, linear.offsets, scores))
-        scores, trusted = outcome.pool_by_patient(scores, samples.patients), _unseen_by_backbone(training)
-        centre, std = scores[trusted].mean(axis=0), scores[trusted].std(axis=0)
+        scores, untuned = outcome.pool_by_patient(scores, samples.patients), _unseen_by_backbone(training)
+        centre, std = scores[untuned].mean(axis=0), scores[untuned].std(axis=0)
         scale = safe_divide(slopes.any(axis=0), std, 0)  # features that never vary leave only rounding in the scores
         step = ImageScore(ridge.scaling.mean, ridge.scaling.scale, slopes * scale, (offsets - centre) * scale)
-        return step, (scores - centre) * scale * trusted[:, None]
+        return step, (scores - centre) * scale * untuned[:, None]
 
 
 class _Terms:

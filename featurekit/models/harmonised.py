@@ -48,12 +48,12 @@ class HarmonisedLearner(Learner):
     def load_libraries(self) -> None:
         self.inner.load_libraries()
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
         combats = fit_combats(training, self.harmonised_inputs)
-        kept = prefixed(_COMBAT_KEY, store_combats(combats)) if occasion.repeat == 0 else {}  # as with a model's steps
+        kept = prefixed(_COMBAT_KEY, store_combats(combats)) if context.repeat == 0 else {}  # as with a model's steps
         return [
             HarmonisedModel(model.inputs, model.steps, model.learned | kept, model.facts, combats)
-            for model in self.inner.fit(harmonise_training(combats, training), occasion)
+            for model in self.inner.fit(harmonise_training(combats, training), context)
         ]
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:

@@ -99,7 +99,7 @@ class Learner:
     inputs: tuple[str, ...]
     #: Whether it trains a network, which takes every core and stays on this machine.
     trains = False
-    #: Whether a fit takes seconds. Such fits go first, and figures are drawn meanwhile.
+    #: Whether a fit takes seconds. Such fits go first, so that no core is left waiting for the last of them.
     slow = False
     permutations_per_job = 10
 
@@ -110,8 +110,8 @@ class Learner:
     def load_libraries(self) -> None:
         """Import the libraries that `fit` needs, so that a limit on threads applies to them."""
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
-        """Fit and return one model for each model."""
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
+        """Fit and return one model for each of the `specs`."""
         raise NotImplementedError
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:

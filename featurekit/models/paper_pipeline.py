@@ -41,7 +41,7 @@ class PaperLearner(Learner):
     def load_libraries(self) -> None:
         import featurekit.selection  # noqa: F401
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
         features, samples = training.features(self.inputs), training.samples
         shared = self._select(features, samples.targets)
         selected = TrainingData(apply_steps(shared, features.values), samples, self.seed, training.untuned)

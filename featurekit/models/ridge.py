@@ -29,7 +29,7 @@ class RidgeLearner(Learner):
     def fingerprint(self) -> object:
         return self.specs
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
         outcome, samples = training.outcome, training.samples
         ridge = Ridge(training.features(self.inputs), samples.patients, training.untuned, training.centred_sites)
         linear, left_out_scores = ridge.fit(outcome.ridge_targets(samples.targets[None]))
@@ -86,7 +86,7 @@ class Ridge:
         order = np.lexsort((patients, sizes))
         #: The patients' rows, as one (patients, n) array for each number n of lesions per patient.
         self.groups = [order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes)]
-        self.releases = [[self._correction(group, shrink) for group in self.groups] for shrink in self.shrinkage]
+        self.corrections = [[self._correction(group, shrink) for group in self.groups] for shrink in self.shrinkage]
 
     def _centre_at_sites(self, values: np.ndarray) -> None:
         for site in np.unique(self.sites):
@@ -110,7 +110,7 @@ class Ridge:
     def _left_out_residuals(self, centred: np.ndarray, projected: np.ndarray, penalty: int) -> np.ndarray:
         """Return the leave-one-patient-out residuals for one penalty, as (lesions, columns)."""
         residuals = centred - self.basis @ (self.shrinkage[penalty][:, None] * projected)
-        for group, correction in zip(self.groups, self.releases[penalty]):
+        for group, correction in zip(self.groups, self.corrections[penalty]):
             residuals[group] = correction @ residuals[group] if group.shape[1] > 1 else correction * residuals[group]
         return residuals
 

@@ -66,8 +66,8 @@ class StableFeatureLearner(Learner):
     def load_libraries(self) -> None:
         self.inner.load_libraries()
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
-        return self.inner.fit(self._without_unstable(training), occasion)
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
+        return self.inner.fit(self._without_unstable(training), context)
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
         return self.inner.permuted_scores(self._without_unstable(training), labellings, test)

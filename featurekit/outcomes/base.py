@@ -57,6 +57,7 @@ class Terms:
     why_unscored: str  # "The fixed test set ..., so it has no score."
     needed_to_score: str  # "There is no validation: it needs new ..."
     comparable_patients: str  # "Too few ... share a site to tell."
+    effective_patients: str  # "Fewer than 10 ... could be compared."
     regression_name: str  # "The clinical model was a ..."
 
 
@@ -204,12 +205,12 @@ class Outcome(_UserFields, frozen=True, tag_field="kind"):
         """
         raise NotImplementedError
 
-    def calibrate(self, scores: np.ndarray, targets: np.ndarray, trusted: np.ndarray | None) -> list[Step]:
+    def calibrate(self, scores: np.ndarray, targets: np.ndarray, untuned: np.ndarray | None) -> list[Step]:
         """Fit the steps that turn ridge scores into outputs, on leave-one-patient-out `scores`.
 
         The first is linear.
 
-        Where a fine-tuned backbone has seen some of the lesions, `trusted` marks the others, and only their scores
+        Where a fine-tuned backbone has seen some of the lesions, `untuned` marks the others, and only their scores
         count.
         """
         raise NotImplementedError
@@ -313,7 +314,7 @@ class Outcome(_UserFields, frozen=True, tag_field="kind"):
         )
 
     def standard_error(
-        self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool
+        self, model: Predictions, comparator: Predictions | None, seed: int, *, within_sites: bool
     ) -> StandardError:
         """Return the standard error of the primary metric, or of its difference from a comparator's if one is given.
 

@@ -52,6 +52,7 @@ class Regression(Outcome, frozen=True, tag="regression"):
         why_unscored="has too few different labels",
         needed_to_score="patients with at least three lesions in all, whose labels differ",
         comparable_patients="patients",
+        effective_patients="patients",
         regression_name="linear regression",
     )
     continuous: ClassVar[bool] = True
@@ -108,9 +109,9 @@ class Regression(Outcome, frozen=True, tag="regression"):
     def ridge_targets(self, targets: np.ndarray) -> np.ndarray:
         return (targets - targets.mean(axis=-1, keepdims=True))[..., None]
 
-    def calibrate(self, scores: np.ndarray, targets: np.ndarray, trusted: np.ndarray | None) -> list[Step]:
+    def calibrate(self, scores: np.ndarray, targets: np.ndarray, untuned: np.ndarray | None) -> list[Step]:
         """Fit a straight line through the training mean, with the least-squares slope."""
-        unseen = slice(None) if trusted is None else trusted
+        unseen = slice(None) if untuned is None else untuned
         slope = _slopes(scores[unseen, 0], targets[unseen], targets.std())
         return [Linear(slope.reshape(1, 1), np.array([targets.mean()]))]
 
@@ -168,12 +169,12 @@ class Regression(Outcome, frozen=True, tag="regression"):
         return samples.patient_count - (len(np.unique(samples.sites)) if within_sites else 1)
 
     def standard_error(
-        self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool
+        self, model: Predictions, comparator: Predictions | None, seed: int, *, within_sites: bool
     ) -> StandardError:
         weights = bootstrap_weights(model.samples, seed)[1:]
         draws = self.bootstrap_scores(model, weights, within_sites=within_sites)
-        if rival:
-            draws -= self.bootstrap_scores(rival, weights, within_sites=within_sites)
+        if comparator:
+            draws -= self.bootstrap_scores(comparator, weights, within_sites=within_sites)
         return StandardError(intervals.bootstrap_std(draws), "bootstrap")
 
     def estimate(self, predictions: Predictions, seed: int, *, within_sites: bool = False) -> Estimate:

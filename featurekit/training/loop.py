@@ -79,32 +79,32 @@ class History:
 
 
 def train(
-    engine: Engine, course: TrainingTask, settings: TrainingSettings, seed: int, checkpoint: Path, announce: int = 0
+    engine: Engine, task: TrainingTask, settings: TrainingSettings, seed: int, checkpoint: Path, announce: int = 0
 ) -> History:
     """Train the engine's network, resuming from `checkpoint` if it exists, and leave it at its best epoch.
 
     `announce` is the number of such runs that lie ahead, for the logged time estimate; 0 logs none.
     """
     with device_lock(engine.device):
-        return _train(engine, course, settings, seed, checkpoint, announce)
+        return _train(engine, task, settings, seed, checkpoint, announce)
 
 
 def _train(
-    engine: Engine, course: TrainingTask, settings: TrainingSettings, seed: int, checkpoint: Path, announce: int
+    engine: Engine, task: TrainingTask, settings: TrainingSettings, seed: int, checkpoint: Path, announce: int
 ) -> History:
     network, optimiser = engine.network, _optimiser(engine, settings.learning_rate)
-    history, best = _resume(checkpoint, engine, optimiser) or _initialise(engine, course, seed)
-    steps = math.ceil(len(course.rows) / settings.batch_size)
+    history, best = _resume(checkpoint, engine, optimiser) or _initialise(engine, task, seed)
+    steps = math.ceil(len(task.rows) / settings.batch_size)
     started = saved = time.monotonic()
     steps_taken = 0
     while not history.finished:
         epoch = len(history.epochs)
-        batches = np.array_split(np.random.default_rng([seed, epoch]).permutation(course.rows), steps)
+        batches = np.array_split(np.random.default_rng([seed, epoch]).permutation(task.rows), steps)
         for rows in track(batches[history.step :], f"Epoch {epoch + 1}", steps - history.step):
             random = np.random.default_rng([seed, epoch, history.step + 1])
             optimiser.zero_grad()
-            lesions = [course.vary(course.lesion(row), random) for row in rows]
-            loss = engine.accumulate_gradients(lesions, course.targets[rows], course.loss)
+            lesions = [task.vary(task.lesion(row), random) for row in rows]
+            loss = engine.accumulate_gradients(lesions, task.targets[rows], task.loss)
             if not math.isfinite(loss):
                 raise InputError(
                     f"Training broke down in epoch {epoch + 1}: the loss is {loss}. Lower --learning-rate."
@@ -119,7 +119,7 @@ def _train(
                 announce = 0
             if time.monotonic() - saved > _SAVE_SECONDS:
                 saved = _save_checkpoint(checkpoint, engine, optimiser, history, best)
-        history.close_epoch(course.validate() if course.validate else None, settings)
+        history.close_epoch(task.validate() if task.validate else None, settings)
         best = state_of(network) if history.best == len(history.epochs) else best
         if history.finished or time.monotonic() - saved > _QUICK_EPOCHS_SECONDS:
             saved = _save_checkpoint(checkpoint, engine, optimiser, history, best)
@@ -146,14 +146,14 @@ def _optimiser(engine: Engine, rate: float) -> torch.optim.Adam:
     return torch.optim.Adam(groups, weight_decay=_L2, fused=engine.device.type != "mps")
 
 
-def _initialise(engine: Engine, course: TrainingTask, seed: int) -> tuple[History, Arrays]:
+def _initialise(engine: Engine, task: TrainingTask, seed: int) -> tuple[History, Arrays]:
     """Fit the slice encoder's standardisation on a sample of training slices, and return an empty history and state."""
     if isinstance(encoder := engine.network.backbone, SliceEncoder):
         most = None if encoder.network is None else _STANDARDISATION_LESIONS
-        rows = np.random.default_rng(seed).permutation(course.rows)[:most]
+        rows = np.random.default_rng(seed).permutation(task.rows)[:most]
 
         def sample_vectors(row: int) -> torch.Tensor:
-            slices = engine.network.items(course.lesion(row))
+            slices = engine.network.items(task.lesion(row))
             return engine.vectors([slices[:: len(slices) // 4 + 1]])
 
         encoder.standardise_by(torch.cat(list(engine.each(sample_vectors, rows.tolist()))))

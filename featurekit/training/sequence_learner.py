@@ -102,14 +102,14 @@ class SequenceLearner(Learner):
             self._hyperparameters(),
         ]
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
         learning, validation = self._split_validation(training)
         targets, load = training.cohort_samples.targets, lesion_loader(self.cohort, self.feed.folder)
-        with self._trained_engine(training, occasion, load) as (engine, history):
+        with self._trained_engine(training, context, load) as (engine, history):
             logits, _ = apply_network(engine, load, validation.rows)
             steps = tuple(training.outcome.calibrate_network(targets[learning.rows], logits, targets[validation.rows]))
             learned = {}
-            if occasion.final:
+            if context.final:
                 learned = prefixed("network", state_of(engine.network))
                 learned |= {TYPICAL: apply_network(engine, load, learning.rows)[1], TYPICAL_ROWS: learning.rows}
         blueprint = replace(self._blueprint(training), precision=engine.precision)
@@ -127,7 +127,7 @@ class SequenceLearner(Learner):
 
     @contextmanager
     def _trained_engine(
-        self, training: Dataset, occasion: FitContext, load: Callable[[int], Phases]
+        self, training: Dataset, context: FitContext, load: Callable[[int], Phases]
     ) -> Iterator[tuple[Engine, History]]:
         """Yield the engine at its best epoch, and the history. Only epochs that the checkpoint lacks are trained."""
         outcome, feed, targets = training.outcome, self.feed, training.cohort_samples.targets
@@ -137,7 +137,7 @@ class SequenceLearner(Learner):
         name = digest(
             blueprint, *self._input_identity(), targets, learning.rows, validation.rows, self._hyperparameters()
         )
-        checkpoint = occasion.checkpoints / name
+        checkpoint = context.checkpoints / name
         network_targets = outcome.network_targets(targets, targets[learning.rows])
         build = partial(build_network, blueprint, load_network(feed.request) if feed.request else None)
 
@@ -148,10 +148,10 @@ class SequenceLearner(Learner):
             predictions = Predictions.held_out(validation.samples, apply_steps(steps, logits))
             return loss.item() / len(logits), float(outcome.bootstrap_scores(predictions, np.ones((1, len(logits))))[0])
 
-        course = TrainingTask(learning.rows, network_targets, outcome.loss, load, self._drop_phases, validate)
+        task = TrainingTask(learning.rows, network_targets, outcome.loss, load, self._drop_phases, validate)
         freeze, size = self.settings.freeze, crop_size(load(0))
         with engine_for(build, self.asked_precision, self.runtime, self.seed, freeze, size=size) as engine:
-            yield engine, train(engine, course, self.settings, self.seed, checkpoint, occasion.trainings_ahead)
+            yield engine, train(engine, task, self.settings, self.seed, checkpoint, context.trainings_ahead)
 
     def _split_validation(self, training: Dataset) -> tuple[Dataset, Dataset]:
         """Split the training patients into those that the network learns from and those for validation."""

@@ -130,21 +130,21 @@ class FineTunedLearner(Learner):
         for learner in self.learners:
             learner.load_libraries()
 
-    def fit(self, training: Dataset, occasion: FitContext) -> list[Model]:
-        untuned = calibration_lesions(training.samples, self.seed, occasion.repeat, occasion.fold)
+    def fit(self, training: Dataset, context: FitContext) -> list[Model]:
+        untuned = calibration_lesions(training.samples, self.seed, context.repeat, context.fold)
         tuned = training.of_rows(training.rows[~untuned])
         name = digest(
             self.extractor.recipe, self.files, training.cohort_samples.targets, tuned.rows, self._hyperparameters()
         )
-        checkpoint = occasion.checkpoints / f"{name}-training"
-        tuned_features, recipe, weights_file = self._tune(tuned, checkpoint, occasion.trainings_ahead)
+        checkpoint = context.checkpoints / f"{name}-training"
+        tuned_features, recipe, weights_file = self._tune(tuned, checkpoint, context.trainings_ahead)
         features = {**training.cohort_features, **tuned_features}
         training = replace(training, cohort_features=features, untuned=untuned)
         workers = parallel.worker_count(self.runtime.workers)
-        fits = parallel.on_threads(lambda learner: learner.fit(training, occasion), self.learners, workers)
+        fits = parallel.on_threads(lambda learner: learner.fit(training, context), self.learners, workers)
         models = [model for fit in fits for model in fit]
         learned, facts = {}, {}
-        if occasion.final:
+        if context.final:
             typical = features[self.extractor.name].values[training.rows]
             learned = {TYPICAL: typical, TYPICAL_ROWS: training.rows, UNTUNED: untuned}
             learned["weights"] = np.frombuffer(weights_file, np.uint8)
@@ -171,10 +171,10 @@ class FineTunedLearner(Learner):
         network.tuned_on = tuple(sorted(set(network.tuned_on).union(*(digests[row] for row in tuned.rows))))
         length = vector_length(network, request.size)
         network_targets = outcome.network_targets(targets, targets[tuned.rows])
-        course = TrainingTask(tuned.rows, network_targets, outcome.loss, lesion_loader(cohort, crops), random_flip)
+        task = TrainingTask(tuned.rows, network_targets, outcome.loss, lesion_loader(cohort, crops), random_flip)
         build = partial(FineTuningNetwork, network, length, outcome.logit_count)
         with engine_for(build, self.precision, runtime, self.seed, self.settings.freeze, size=request.size) as engine:
-            train(engine, course, self.settings, self.seed, checkpoint, announce)
+            train(engine, task, self.settings, self.seed, checkpoint, announce)
         weights_file = weights.pack(network.cpu().tensors(), network.tuned_on)
         # The precision that `auto` chose for the frozen weights was validated for those only, so choose again.
         embedder = build_embedder(network, replace(request, precision=self.precision), runtime.device)

@@ -37,15 +37,15 @@ Fits = dict[tuple[ModelSpec, Split], SplitFit]
 class _FitJob(Job):
     """A job that fits a learner on a split's training rows, and predicts its test rows."""
 
-    occasion: FitContext
+    context: FitContext
 
     def fingerprint(self) -> object:
-        return self.occasion.repeat, self.occasion.fold, self.occasion.final, UNPOOLED
+        return self.context.repeat, self.context.fold, self.context.final, UNPOOLED
 
     def run(self, dataset: Dataset) -> JobResult:
         arrays: Arrays = {}
         descriptions, patients = [], dataset.cohort_samples.patients[self.split.test]
-        for at, model in enumerate(self.learner.fit(dataset.of_rows(self.split.train), self.occasion)):
+        for at, model in enumerate(self.learner.fit(dataset.of_rows(self.split.train), self.context)):
             predicted = model.predict(dataset.of_rows(self.split.test))
             outputs = {name: dataset.outcome.pool_by_patient(values, patients) for name, values in predicted.items()}
             outputs[UNPOOLED] = predicted[ALL_INPUTS]

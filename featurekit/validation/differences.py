@@ -27,20 +27,20 @@ Draws = Callable[[Predictions, np.ndarray], np.ndarray]
 _WINNER_DRAWS = 500
 
 
-def score_difference(outcome: Outcome, model: Predictions, rival: Predictions, seed: int) -> Difference:
+def score_difference(outcome: Outcome, model: Predictions, comparator: Predictions, seed: int) -> Difference:
     """Return the score of `model` minus that of a comparator, with a confidence interval and a p-value.
 
     The comparison is paired by patient. The two may have different folds.
     """
     within_sites = model.samples.several_sites
-    difference = outcome.score(model, within_sites=within_sites) - outcome.score(rival, within_sites=within_sites)
+    difference = outcome.score(model, within_sites=within_sites) - outcome.score(comparator, within_sites=within_sites)
     if math.isnan(difference):
         return UNKNOWN_DIFFERENCE
-    error, method = outcome.standard_error(model, rival, seed, within_sites=within_sites)
-    if model.refitted or rival.refitted:
+    error, method = outcome.standard_error(model, comparator, seed, within_sites=within_sites)
+    if model.refitted or comparator.refitted:
         error *= outcome.metric.paired_inflation
     # With few patients, or two models that rank all pairs alike, the error can be 0. One patient's effect is its floor.
-    patients = min(outcome.effective_patients(side, within_sites=within_sites) for side in (model, rival))
+    patients = min(outcome.effective_patients(side, within_sites=within_sites) for side in (model, comparator))
     if error < 1e-9 or (patients < FEWEST_FOR_AN_ERROR and error < 1 / patients):
         error, method = 1 / patients, "least"
     interval, most = wald_interval(difference, error), outcome.metric.largest_gain

@@ -92,7 +92,7 @@ def _series(root: Path, roles: FileRoleRules, headers: Iterable[Header], notes: 
 
 
 def _picture(root: Path, roles: FileRoleRules, series: Series) -> tuple[ExportImage, bool]:
-    """Return a DICOM series as a Picture, and whether its location lets it count as an image."""
+    """Return a DICOM series as an `ExportImage`, and whether its location lets it count as an image."""
     files = {frame.path for frame in series.frames}
     path = Path(os.path.commonpath(files))
     # The series' folder may itself be the one that the user named, so a file's name is put behind it.
@@ -137,7 +137,7 @@ def _identify(root: Path, roles: FileRoleRules, path: Path) -> Sequence[Header |
 
 
 def _volumes(picture: ExportImage) -> Sequence[ExportImage | Remark]:
-    """Split a 4D image file into one Picture per volume."""
+    """Split a 4D image file into one `ExportImage` per volume."""
     try:
         with reporting_decode_errors(picture.path):
             count = count_volumes(picture.path)

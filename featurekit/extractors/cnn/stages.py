@@ -8,7 +8,9 @@ from torch import nn
 
 STAGES = 4
 Outputs = tuple[list[torch.Tensor], torch.Tensor]
-_hooked_outputs: ContextVar[list[torch.Tensor] | None] = ContextVar("tapped", default=None)  # one list per thread
+_hooked_outputs: ContextVar[list[torch.Tensor] | None] = ContextVar(
+    "hooked_outputs", default=None
+)  # one list per thread
 
 
 def feature_map_info(body: nn.Module) -> list[dict[str, Any]]:

@@ -10,15 +10,15 @@ from featurekit.outcomes.classes.metrics import probabilities_of
 
 
 def standard_error(
-    model: Predictions, rival: Predictions | None, classes: list[int], *, within_sites: bool = False
+    model: Predictions, comparator: Predictions | None, classes: list[int], *, within_sites: bool = False
 ) -> float:
     """Return DeLong's standard error of an AUC, or of its difference from a comparator's if one is given.
 
     The AUC is the mean over `classes`, each against the rest.
     """
     influence = _influence(model, classes, within_sites)
-    if rival:
-        influence -= _influence(rival, classes, within_sites)
+    if comparator:
+        influence -= _influence(comparator, classes, within_sites)
     counts = model.samples.counts()
     with_positive = (counts[:, classes] > 0).any(axis=1).sum()
     with_negative = (counts[:, classes] < counts.sum(axis=1, keepdims=True)).any(axis=1).sum()

@@ -53,6 +53,7 @@ class Classes(Outcome, frozen=True, tag="classes"):
         why_unscored="lacks a class",
         needed_to_score="patients of each class",
         comparable_patients="patients of different classes",
+        effective_patients="patients of the rarer class",
         regression_name="logistic regression",
     )
     classifiers: ClassVar[tuple[str, ...]] = PAPER_CLASSIFIERS
@@ -192,16 +193,16 @@ class Classes(Outcome, frozen=True, tag="classes"):
     def ridge_targets(self, targets: np.ndarray) -> np.ndarray:
         return targets[..., None] == metrics.scored_classes(len(self.classes))
 
-    def calibrate(self, scores: np.ndarray, targets: np.ndarray, trusted: np.ndarray | None) -> list[Step]:
+    def calibrate(self, scores: np.ndarray, targets: np.ndarray, untuned: np.ndarray | None) -> list[Step]:
         """Fit a softmax to the scores, followed by the step that predicts a class.
 
         Without an `aim`, that is the class with the highest probability relative to its prevalence in training.
         """
         to_classes = np.array([[-1.0, 1.0]]) if self.positive else np.eye(len(self.classes))
-        slope, offsets = calibrate(scores @ to_classes, targets, untuned=trusted)
+        slope, offsets = calibrate(scores @ to_classes, targets, untuned=untuned)
         shares = np.bincount(targets, minlength=len(self.classes)) / len(targets)
         steps = [Linear(slope * to_classes, offsets), Softmax(), PredictClass(shares)]
-        unseen = slice(None) if trusted is None else trusted
+        unseen = slice(None) if untuned is None else untuned
         return self.with_threshold(steps, scores[unseen], targets[unseen])
 
     def with_threshold(self, steps: Sequence[Step], scores: np.ndarray, targets: np.ndarray) -> list[Step]:
@@ -255,9 +256,9 @@ class Classes(Outcome, frozen=True, tag="classes"):
         return denominators.of_auc(predictions, within_sites=within_sites)
 
     def standard_error(
-        self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool
+        self, model: Predictions, comparator: Predictions | None, seed: int, *, within_sites: bool
     ) -> StandardError:
-        size = delong.standard_error(model, rival, metrics.scored_classes_of(model), within_sites=within_sites)
+        size = delong.standard_error(model, comparator, metrics.scored_classes_of(model), within_sites=within_sites)
         return StandardError(size, "obuchowski" if model.samples.patient_count < len(model.samples) else "delong")
 
     def ranking_scores(self, outputs: np.ndarray) -> np.ndarray:
@@ -336,7 +337,7 @@ class Classes(Outcome, frozen=True, tag="classes"):
         """
         predicted_classes, count = outputs[:, -1].astype(int), len(self.classes)
         confidence = outputs[np.arange(len(predicted_classes)), predicted_classes]
-        showcases = []
+        cases = []
         for kind, among in (("hit", predicted_classes == targets), ("miss", predicted_classes != targets)):
             by_confidence = [lesion for lesion in np.argsort(-confidence, kind="stable") if among[lesion]]
             turns: dict[int, int] = {}
@@ -347,8 +348,8 @@ class Classes(Outcome, frozen=True, tag="classes"):
             for lesion in sorted(by_confidence, key=turns.__getitem__)[:most]:
                 against_rest = np.where(np.arange(count) == predicted_classes[lesion], 1, -1 / (count - 1))
                 label, predicted = self.classes[targets[lesion]], self.classes[predicted_classes[lesion]]
-                showcases.append(ExampleCase(kind, lesion, label, predicted, against_rest, float(confidence[lesion])))
-        return showcases
+                cases.append(ExampleCase(kind, lesion, label, predicted, against_rest, float(confidence[lesion])))
+        return cases
 
 
 def _labels_in(cohort: Cohort) -> list[str]:

@@ -61,6 +61,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
         needed_to_score="patients with a time and an event, of whom some had the event while others were still "
         "followed",
         comparable_patients="patients whose times can be compared",
+        effective_patients="events",
         regression_name="Cox regression",
     )
     censored: ClassVar[bool] = True
@@ -150,8 +151,8 @@ class Survival(Outcome, frozen=True, tag="survival"):
     def ridge_targets(self, targets: np.ndarray) -> np.ndarray:
         return residuals.martingale_residuals(targets)[..., None]
 
-    def calibrate(self, scores: np.ndarray, targets: np.ndarray, trusted: np.ndarray | None) -> list[Step]:
-        unseen = slice(None) if trusted is None else trusted
+    def calibrate(self, scores: np.ndarray, targets: np.ndarray, untuned: np.ndarray | None) -> list[Step]:
+        unseen = slice(None) if untuned is None else untuned
         return baseline.calibrate(scores[unseen, 0], targets[unseen], targets, self.horizons)
 
     def fit_regression(self, design: np.ndarray, labellings: np.ndarray, samples: Samples) -> Coefficients:
@@ -205,11 +206,11 @@ class Survival(Outcome, frozen=True, tag="survival"):
         return concordance.paired_patients(by_patient(predictions), within_sites=within_sites)
 
     def standard_error(
-        self, model: Predictions, rival: Predictions | None, seed: int, *, within_sites: bool
+        self, model: Predictions, comparator: Predictions | None, seed: int, *, within_sites: bool
     ) -> StandardError:
         influence = concordance.influence(by_patient(model), within_sites=within_sites)
-        if rival:
-            influence -= concordance.influence(by_patient(rival), within_sites=within_sites)
+        if comparator:
+            influence -= concordance.influence(by_patient(comparator), within_sites=within_sites)
         return StandardError(math.hypot(*influence), "jackknife")
 
     def ranking_scores(self, outputs: np.ndarray) -> np.ndarray:
@@ -284,7 +285,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
         excess_events = residuals.martingale_residuals(targets[None])[0, lesions]
         agreement = np.where(high_risk, excess_events, -excess_events)
         clearest = np.argsort(-np.abs(agreement * (risks - np.median(risks))), kind="stable")
-        showcases = []
+        cases = []
         for kind, among in (("hit", agreement > 0), ("miss", agreement < 0)):
             sides = (clearest[(among & side)[clearest]][:most] for side in (high_risk, ~high_risk))
             in_turn = [patient for patient in chain(*zip_longest(*sides)) if patient is not None]
@@ -292,8 +293,8 @@ class Survival(Outcome, frozen=True, tag="survival"):
                 time, event, _ = targets[lesions[patient]]
                 label = f"{'event' if event else 'censored'} at {format_time(round(time, 2))}"
                 predicted = "high risk" if high_risk[patient] else "low risk"
-                showcases.append(ExampleCase(kind, int(lesions[patient]), label, predicted, np.ones(1)))
-        return showcases
+                cases.append(ExampleCase(kind, int(lesions[patient]), label, predicted, np.ones(1)))
+        return cases
 
 
 def _uno_draws(patients: Predictions, weights: np.ndarray) -> np.ndarray:

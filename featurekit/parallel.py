@@ -70,14 +70,14 @@ def on_processes(
 
 
 @contextmanager
-def process_pool(workers: int) -> Iterator[Executor]:
-    """Open a process pool, whose workers start with the first job."""
+def process_pool(workers: int, idle_seconds: float | None = _IDLE_SECONDS) -> Iterator[Executor]:
+    """Open a process pool, whose workers start with the first job, and end when they have been idle for so long."""
     # Not the package loky: it registers the same start method as this copy, which breaks scikit-learn's n_jobs.
     from joblib.externals.loky import ProcessPoolExecutor
 
     quiet = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
     pool = ProcessPoolExecutor(
-        workers, timeout=_IDLE_SECONDS, env=quiet, initializer=_init_worker, initargs=(os.getpid(),)
+        workers, timeout=idle_seconds, env=quiet, initializer=_init_worker, initargs=(os.getpid(),)
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")  # an idle one, which is replaced

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from featurekit.analyses.record import RESULTS_FORMAT, Record
 from featurekit.errors import InputError
 from featurekit.evaluation.intervals import Estimate
 from featurekit.report.page import notebook_frame, write_report
-from featurekit.report.plotting import write_figures
+from featurekit.report.plotting import plot_process, writing_figures
 from featurekit.report.spreadsheets import write_table
 from featurekit.settings import Settings
 from featurekit.storage import read_json, write_json
@@ -186,9 +187,10 @@ class Prediction:
 
 def run_study(make_design: Callable[[Settings, EarlyCheck], Design], settings: Settings) -> Results:
     """Draw up a study's design, fit it, analyse it and publish its folder."""
-    design = make_design(settings, check_early)
-    with open_output(settings.runtime.out, design.folder) as output:
-        return _publish(fit_study(design, settings, output), output)
+    with plot_process(settings.runtime.workers) as plotter:
+        design = make_design(settings, check_early)
+        with open_output(settings.runtime.out, design.folder) as output:
+            return _publish(fit_study(design, settings, output), output, plotter)
 
 
 def run_prediction(model: Path, settings: Settings) -> Prediction:
@@ -204,7 +206,7 @@ def run_prediction(model: Path, settings: Settings) -> Prediction:
     return Prediction(output.folder / "predictions.csv", notes, validation, of_classes)
 
 
-def _publish(study: FittedStudy, output: StudyFolder) -> Results:
+def _publish(study: FittedStudy, output: StudyFolder, plotter: Executor | None = None) -> Results:
     """Analyse a fitted study, write its results and its report, and put all of its files in place."""
     study.save(output.staged)
     if study.held_out:
@@ -213,18 +215,18 @@ def _publish(study: FittedStudy, output: StudyFolder) -> Results:
     record.earlier_studies = count_earlier_studies(output.out, output.staged, summary_of(record))
     summary = summary_of(record)
     write_json(output.staged / RESULTS, summary)
-    write_documents(output.staged, record)
+    write_documents(output.staged, record, plotter)
     output.publish()
     return Results(output.folder, summary, record)
 
 
-def write_documents(folder: Path, record: Record[Any]) -> None:
-    """Write a study's figures, its page, its manuscript and its tables."""
-    from featurekit.report.manuscript import write_manuscript  # python-docx is slow to import
-
+def write_documents(folder: Path, record: Record[Any], plotter: Executor | None = None) -> None:
+    """Write a study's figures, its page, its manuscript and its tables. A `plotter` is a process that draws."""
     document = document_of(record)
-    write_figures(folder / "figures", document.figures.values())
+    with writing_figures(folder / "figures", list(document.figures.values()), plotter):
+        from featurekit.report.manuscript import write_manuscript  # python-docx is slow to import
+
+        for table in document.tables.values():
+            write_table(folder / "tables" / f"{table.name}.csv", table)
     write_report(folder, document)
     write_manuscript(folder, document)
-    for table in document.tables.values():
-        write_table(folder / "tables" / f"{table.name}.csv", table)

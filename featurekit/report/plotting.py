@@ -3,13 +3,18 @@
 An analysis's words live beside its figures, and the terminal needs those. So matplotlib is imported only to draw.
 """
 
+import importlib
 import io
 import logging
+import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from featurekit import parallel
 from featurekit.storage import NOT_IN_XML, write
 
 if TYPE_CHECKING:
@@ -46,19 +51,47 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def write_figures(folder: Path, figures: Iterable["Figure"]) -> None:
-    """Draw figures as SVG and PDF, and those of the manuscript as PNG too."""
+@contextmanager
+def plot_process(workers: int) -> Iterator[Executor | None]:
+    """A process that imports matplotlib while a study is fitted, which saves a tenth of a short study's time.
+
+    There is none where it would have no core of its own, or where matplotlib is already imported.
+    """
+    if "matplotlib" in sys.modules or parallel.worker_count(workers) == 1:
+        yield None
+        return
+    with parallel.process_pool(1, idle_seconds=None) as process:
+        process.submit(_import_libraries)
+        yield process
+
+
+def _import_libraries() -> None:
+    for name in ("matplotlib.figure", "matplotlib.backends.backend_pdf", "featurekit.analyses"):
+        importlib.import_module(name)
+
+
+@contextmanager
+def writing_figures(folder: Path, figures: Sequence["Figure"], process: Executor | None) -> Iterator[None]:
+    """Write the figures by the end of the `with` block. If there is a `process`, it draws them meanwhile."""
+    drawing = process and process.submit(_write_figures, folder, figures)
+    yield
+    for figure, unprintable in zip(figures, drawing.result() if drawing else _write_figures(folder, figures)):
+        if unprintable:
+            log.warning(_NO_FONT, unprintable, figure.name)
+
+
+def _write_figures(folder: Path, figures: Sequence["Figure"]) -> list[str]:
+    """Draw figures as SVG and PDF, and the manuscript's as PNG too. Return each one's characters that no font has."""
     import matplotlib
     from matplotlib.rcsetup import cycler
 
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE | {"axes.prop_cycle": cycler(color=COLOURS)})
-        for figure in figures:
-            _save(figure.draw().figure, folder, figure.name, figure.in_body)
+        return [_save(figure.draw().figure, folder, figure.name, figure.in_body) for figure in figures]
 
 
-def _save(figure: Any, folder: Path, name: str, as_png: bool) -> None:
+def _save(figure: Any, folder: Path, name: str, as_png: bool) -> str:
     import matplotlib
     from matplotlib.patheffects import Normal
     from matplotlib.text import Text
@@ -70,16 +103,16 @@ def _save(figure: Any, folder: Path, name: str, as_png: bool) -> None:
         drawn = NOT_IN_XML.sub(" ", content.getvalue().decode()).encode() if kind == "svg" else content.getvalue()
         write(folder / f"{name}.{kind}", drawn, durable=False)
 
-    if unprintable := add_fonts(figure):
-        log.warning(_NO_FONT, unprintable, name)
+    unprintable = add_fonts(figure)
     with matplotlib.rc_context({"svg.fonttype": "none" if unprintable else "path"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # said above, once and with its remedy
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # said once, with its remedy
         save("svg", metadata={"Date": None})
         if as_png:
             save("png", dpi=_DPI, pil_kwargs={"compress_level": 1})
         for text in figure.findobj(Text):
             text.set_path_effects([Normal()])  # outlines, since journals want no font left to embed
         save("pdf", metadata={"CreationDate": None})
+    return unprintable
 
 
 def panels(

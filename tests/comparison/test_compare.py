@@ -18,7 +18,7 @@ QUICK = {"classifier": "default", "permutations": 0, "folds": 3, "repeats": 2, "
 @pytest.fixture(autouse=True)
 def without_reports(monkeypatch):
     """A comparison reads none of a study's figures, which take most of its time."""
-    monkeypatch.setattr("featurekit.results.write_documents", lambda folder, record: None)
+    monkeypatch.setattr("featurekit.results.write_documents", lambda *arguments: None)
 
 
 def study(name, table, **options):

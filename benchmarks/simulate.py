@@ -22,9 +22,9 @@ from featurekit.configuration import configure
 from featurekit.extractors.features import COVARIATES, TABLE, Features
 from featurekit.extractors.simple_features import simple_features
 from featurekit.models.learner import Dataset
-from featurekit.models.specs import COMBINED, ModelSpec, Role
+from featurekit.models.specs import ModelSpec, Role
 from featurekit.outcomes.classes import Classes
-from featurekit.settings import MANIFEST, PAPER_CLASSIFIERS
+from featurekit.settings import COMBINED, MANIFEST, PAPER_CLASSIFIERS
 from featurekit.steps import apply_steps
 from featurekit.study.hybrid import learners_for
 from featurekit.study.subjects import Subjects

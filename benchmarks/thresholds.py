@@ -14,10 +14,11 @@ from featurekit.extractors.features import COVARIATES, TABLE, Features
 from featurekit.models.clinical_model import ClinicalLearner
 from featurekit.models.learner import ALL_INPUTS, Dataset, FitContext
 from featurekit.models.ridge import RidgeLearner
-from featurekit.models.specs import CLINICAL, COMBINED, ModelSpec
+from featurekit.models.specs import CLINICAL, ModelSpec
 from featurekit.outcomes.classes import Classes
 from featurekit.outcomes.classes.threshold import operating_point_class
 from featurekit.outcomes.operating_point import OperatingPoint
+from featurekit.settings import COMBINED
 
 FRESH, FEATURES, CLINICAL_COLUMNS = 3000, 100, 5
 LEARNERS = {

@@ -1,6 +1,7 @@
 """Builds a command's `Settings` from its options and study.toml. Every option is parsed and checked here, once."""
 
 import difflib
+import itertools
 import math
 import os
 import tomllib
@@ -12,11 +13,19 @@ from typing import Any
 
 from featurekit.errors import InputError, listed
 from featurekit.settings import (
+    COMBINED,
+    COMBINED_LASSO,
     COMMAND_DEFAULTS,
+    FEW_PERMUTATIONS,
+    HIERARCHIES,
     JOIN,
+    LASSO,
     MANIFEST,
+    MINIMUM,
+    ONE_STANDARD_ERROR,
     RADIOMICS,
     SURVIVAL_TASK,
+    VOLUME_NETWORK,
     RadiomicsSettings,
     Settings,
     TaskSettings,
@@ -67,6 +76,9 @@ OPTIONS = {
 }
 
 
+_LEARNERS = (*OPTIONS["classifier"].choices, COMBINED, COMBINED_LASSO)
+
+
 def flag_of(name: str, option: Option) -> str:
     """Return an option's command-line flag, such as --bin-width."""
     return "--" + (option.flag or name.replace("_", "-"))
@@ -79,8 +91,9 @@ def configure(command: str, manifest: Any, options: Mapping[str, Any]) -> Settin
     """
     if options.get("table") is not None and (_is_frame(manifest) or str(manifest) != MANIFEST):
         raise InputError("--manifest and --table each name the cohort. Give one of them.")
+    estimators = _own_estimators(options.get("classifier"))
     options = {name: None if value is None else _parsed(name, value) for name, value in options.items()}
-    settings = _merge_layers(command, manifest, options, inherited={})
+    settings = _merge_layers(command, manifest, options, {}, estimators)
     _check_covariate_options(settings)
     if settings.cohort.table is None:
         refuse_options(settings, ["ignore"], "is for the columns of a --table, and this cohort is of images")
@@ -94,7 +107,7 @@ def configure(command: str, manifest: Any, options: Mapping[str, Any]) -> Settin
 def with_defaults(settings: Settings, **options: Any) -> Settings:
     """Rebuild the settings with `options` in place of the defaults. study.toml and the caller still take precedence."""
     inherited = {name: _parsed(name, value) for name, value in options.items()}
-    return _merge_layers(settings.command, settings.manifest, settings.options, inherited)
+    return _merge_layers(settings.command, settings.manifest, settings.options, inherited, settings.estimators)
 
 
 def given_options(settings: Settings) -> dict[str, Any]:
@@ -150,7 +163,9 @@ def parse_pairs(value: Any, flag: str) -> dict[str, Any]:
     return mapping
 
 
-def _merge_layers(command: str, manifest: Any, options: Mapping[str, Any], inherited: Mapping[str, Any]) -> Settings:
+def _merge_layers(
+    command: str, manifest: Any, options: Mapping[str, Any], inherited: Mapping[str, Any], estimators: Mapping[str, Any]
+) -> Settings:
     """Build checked settings from the defaults, `inherited`, study.toml and `options`, each overriding those before."""
     given = {name: value for name, value in options.items() if value is not None}
     stored = read_study_file(given["table"] if _names_table(given) else manifest)[1]
@@ -177,13 +192,15 @@ def _merge_layers(command: str, manifest: Any, options: Mapping[str, Any], inher
         if given.get("robustness") is False:
             raise InputError("--drop-unstable needs the other outlines that --no-robustness turns off. Leave one out.")
         values["robustness"] = True
+    if str(values.get("headline")).rpartition(":")[2] in (LASSO, COMBINED_LASSO, *estimators):
+        values.setdefault("permutations", FEW_PERMUTATIONS)
     if not _names_table(values):
         values["table"] = None
     stages = {
         name: stage(**{spec.name: values[spec.name] for spec in fields(stage) if spec.name in values})
         for name, stage in _STAGES.items()
     }
-    settings = Settings(command, manifest, options=options, **stages)
+    settings = Settings(command, manifest, options=options, estimators=estimators, **stages)
     _refuse_impossible(settings)
     return settings
 
@@ -208,6 +225,11 @@ def _refuse_impossible(settings: Settings) -> None:
         )
     if "repeats" in settings.options and not folds:
         raise InputError(f"{settings.command} cross-validates, so it needs --folds 2 or more.")
+    if (headline := settings.grid.headline).rpartition(":")[2] not in (known := (*_LEARNERS, *settings.estimators)):
+        raise InputError(
+            f"--headline {headline} names no classifier. Write one of {listed(known, 20)}, perhaps after a network, as "
+            "in resnet50:lda."
+        )
     _refuse_impossible_threshold(settings.task)
     if impossible := [horizon for horizon in settings.task.horizon if not 0 < horizon < math.inf]:
         raise InputError(f"--horizon must be a time above 0, in the unit of the column time, not {impossible[0]:g}.")
@@ -299,6 +321,11 @@ def _parsed(name: str, value: Any) -> Any:
         return value if _is_frame(value) else _checked(name, value, str)
     if name == "classes":
         return _classes(value)
+    if name == "classifier":
+        items = (item if isinstance(item, Mapping) else [_checked(name, item, str)] for item in as_list(value))
+        return tuple(dict.fromkeys(itertools.chain(*items)))
+    if name == "penalty":
+        return _penalty(value)
     if OPTIONS[name].by_phase:
         return _by_phase(name, value)
     if isinstance(default, Mapping):
@@ -307,6 +334,34 @@ def _parsed(name: str, value: Any) -> Any:
     if isinstance(default, tuple):
         return tuple(dict.fromkeys(_checked(name, item, OPTIONS[name].item) for item in as_list(value)))
     return _checked(name, value, OPTIONS[name].item if default is None else type(default))
+
+
+def _own_estimators(classifiers: Any) -> dict[str, Any]:
+    """Return the estimators in the value of `classifier`, which is a mapping or a list of mappings and names."""
+    estimators: dict[str, Any] = {}
+    for item in as_list(classifiers):
+        if hasattr(item, "fit"):
+            raise InputError("An estimator needs a name for the report, as in classifier={'my model': estimator}.")
+        estimators |= item if isinstance(item, Mapping) else {}
+    for name, estimator in estimators.items():
+        if not (isinstance(name, str) and name.strip()) or ":" in name:
+            raise InputError(f"An estimator cannot be called {name!r}. Give it a name in words, without a colon.")
+        if name in (*_LEARNERS, *HIERARCHIES, VOLUME_NETWORK, "clinical", "elastic-net", "combined-elastic-net"):
+            raise InputError(
+                f"{name} is the name of one of featurekit's own models. Call yours 'my {name}' or the like."
+            )
+        if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+            raise InputError(f"{name} is no scikit-learn estimator. Give an object such as LogisticRegression().")
+    return estimators
+
+
+def _penalty(value: Any) -> str:
+    """Parse --penalty, which is one of two rules or a number above 0."""
+    text = str(value).strip().casefold()
+    with suppress(ValueError):
+        if text in (MINIMUM, ONE_STANDARD_ERROR) or 0 < float(text) < math.inf:
+            return text
+    raise InputError(f"--penalty cannot be {value!r}. Write {MINIMUM}, {ONE_STANDARD_ERROR}, or a number above 0.")
 
 
 def _by_phase(name: str, value: Any) -> Any:

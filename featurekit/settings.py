@@ -15,6 +15,14 @@ SURVIVAL_TASK = "survival"
 #: What an export can hold.
 LAST_LAYER, HEADLINE_INPUTS = "last-layer", "headline"
 PAPER_CLASSIFIERS = ("knn", "nb", "svm", "lda", "dt")
+FURTHER_CLASSIFIERS = ("logistic", "forest", "boosting")
+LASSO = "lasso"
+#: The models of the clinical variables with the ridge's score, and with the LASSO's.
+COMBINED, COMBINED_LASSO = "combined", "combined-lasso"
+#: The default number of permutations where the primary model has no closed form to refit it by.
+FEW_PERMUTATIONS = 199
+#: The rules that choose the LASSO's penalty.
+MINIMUM, ONE_STANDARD_ERROR = "min", "1se"
 HIERARCHIES = ("hlstm", "h-transformer")
 VOLUME_NETWORK = "3d-resnet"
 #: Where a command departs from the defaults below. No folds means the liver paper's 7:2:1 split.
@@ -232,7 +240,8 @@ class ValidationSettings:
     )
     permutations: int = _setting(
         1000,
-        "How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value.",
+        "How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. For the LASSO "
+        f"and an estimator of your own, the default is {FEW_PERMUTATIONS}.",
         least=0,
         most=100_000,
     )
@@ -245,14 +254,16 @@ class GridSettings:
 
     classifier: tuple[str, ...] = _setting(
         PAPER_CLASSIFIERS,
-        "Further classifiers to tabulate, each after feature selection: nearest neighbours, naive Bayes, support "
-        "vector machine, linear discriminant, decision tree. default adds none.",
-        choices=(DEFAULT_CLASSIFIER, *PAPER_CLASSIFIERS),
+        "Further models to tabulate. lasso is for any outcome. The others classify after feature selection: nearest "
+        "neighbours, naive Bayes, support vector machine, linear discriminant, decision tree, logistic regression, "
+        "random forest, gradient boosting. default adds none. In Python, {'name': estimator} adds one of your own.",
+        choices=(DEFAULT_CLASSIFIER, LASSO, *PAPER_CLASSIFIERS, *FURTHER_CLASSIFIERS),
     )
     headline: str = _setting(
         DEFAULT_CLASSIFIER,
-        "The primary model, which is reported and saved: default (ridge regression), one of --classifier, or combined "
-        "for the images with each --covariate. Choose it before you see any result.",
+        "The primary model, which is reported and saved: default (ridge regression), lasso for a short formula, one of "
+        "--classifier, or combined or combined-lasso for the images with each --covariate. Choose it before you see "
+        "any result.",
         "[NETWORK:]MODEL",
     )
     keep: int = _setting(
@@ -275,6 +286,30 @@ class GridSettings:
         least=0,
         most=1,
     )
+
+
+@dataclass(frozen=True)
+class LassoSettings:
+    """Settings for the LASSO's penalty."""
+
+    penalty: str = _setting(
+        MINIMUM,
+        "The LASSO's penalty: min has the least error in inner folds, and 1se is the largest within one standard error "
+        "of that, which keeps fewer features. A number fixes it, as glmnet's lambda does.",
+        "min|1se|LAMBDA",
+    )
+    l1_ratio: float = _setting(
+        1.0,
+        "Below 1, the LASSO becomes an elastic net with this share of its penalty (glmnet's alpha), which keeps "
+        "similar features together.",
+        "SHARE",
+        least=0.05,
+        most=1,
+    )
+
+    @property
+    def fixed_penalty(self) -> float | None:
+        return None if self.penalty in (MINIMUM, ONE_STANDARD_ERROR) else float(self.penalty)
 
 
 @dataclass(frozen=True)
@@ -347,8 +382,11 @@ class Settings:
     radiomics: RadiomicsSettings
     validation: ValidationSettings
     grid: GridSettings
+    lasso: LassoSettings
     training: TrainingSettings
     output: OutputSettings
     predict: PredictSettings
     #: Every option that the command takes, None where the caller left it out.
     options: Mapping[str, Any]
+    #: The caller's own scikit-learn estimators, by their names in `grid.classifier`.
+    estimators: Mapping[str, Any] = field(default_factory=dict)

@@ -88,7 +88,7 @@ def store_steps(steps: Sequence[Step]) -> tuple[list[dict[str, Any]], Arrays]:
             value = getattr(step, spec.name)
             if isinstance(value, np.ndarray):
                 arrays[f"{position}/{spec.name}"] = value
-            else:
+            elif spec.metadata.get("stored", True):
                 description[spec.name] = value
         descriptions.append(description)
     return descriptions, arrays

@@ -9,16 +9,21 @@ from featurekit.analyses.by_site import Sites
 from featurekit.analyses.characteristics import CohortDescription
 from featurekit.analyses.checklist import Checklist
 from featurekit.analyses.clinical_effects import ClinicalEffects
+from featurekit.analyses.coefficients import Coefficients
 from featurekit.analyses.comparators import Comparisons
+from featurekit.analyses.contributions import Contributions
 from featurekit.analyses.examples import Examples
 from featurekit.analyses.feature_map import FeatureMap
 from featurekit.analyses.feature_selection import FeatureSelection
 from featurekit.analyses.harmonisation import Harmonisation
 from featurekit.analyses.held_out_models import HeldOutModels
+from featurekit.analyses.lasso_penalty import LassoPenalty
 from featurekit.analyses.learning_curves import LearningCurves
 from featurekit.analyses.methods import StudyMethods
 from featurekit.analyses.missing_phases import MissingPhases
 from featurekit.analyses.model_grid import ModelGrid
+from featurekit.analyses.nomogram import Nomogram
+from featurekit.analyses.own_estimators import OwnEstimators
 from featurekit.analyses.performance import Performance
 from featurekit.analyses.radiomics_weights import RadiomicsWeights
 from featurekit.analyses.record import Analysis, Record
@@ -41,7 +46,12 @@ ANALYSES: tuple[type[Analysis], ...] = (
     Performance,
     Comparisons,
     HeldOutModels,
+    OwnEstimators,
+    LassoPenalty,
+    Coefficients,
+    Contributions,
     ClinicalEffects,
+    Nomogram,
     Sites,
     Subgroups,
     Harmonisation,

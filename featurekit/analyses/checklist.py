@@ -21,7 +21,7 @@ from featurekit.models.specs import COMPARATORS
 from featurekit.report.formatting import known
 from featurekit.report.parts import Block, Folded, Paragraph, Row, Table
 from featurekit.report.references import cite
-from featurekit.settings import RADIOMICS
+from featurekit.settings import MINIMUM, ONE_STANDARD_ERROR, RADIOMICS
 
 
 class Status(StrEnum):
@@ -169,6 +169,10 @@ def _redundant_removed(record: Record[Any]) -> Answer:
         return _IN_TRAINING
     if record.primary.selects_features:
         return Status.MET, "Methods, Model, and the table of feature selection."
+    if record.primary.uses_lasso:
+        return Status.MET, "Methods, Model, and the formula."
+    if record.primary.is_own_estimator:
+        return Status.AUTHORS, "It depends on the steps of the authors' own estimator."
     if not record.images:
         return Status.AUTHORS, "The primary model removes none. Some may have been removed before the table was made."
     return Status.NOT_MET, "The primary model shrinks the weights of its features, and removes none as redundant."
@@ -195,6 +199,10 @@ def _partition(record: Record[Any]) -> Answer:
         return Status.AUTHORS, "Recognised training patients were not scored. One with a new ID and scan would be."
     if not record.images:
         return Status.AUTHORS, "Met from the table on. Nothing may have been fitted on all patients before it."
+    if record.primary.is_own_estimator or (
+        record.primary.uses_lasso and record.settings["penalty"] not in (MINIMUM, ONE_STANDARD_ERROR)
+    ):
+        return Status.AUTHORS, "Met if the model's settings were not chosen on these patients."
     if not _has_published_weights(record):
         return Status.AUTHORS, "Met if the backbone's first weights were not trained on any of these patients."
     if record.test or not (record.is_cross_validated or record.test_set_drawn):

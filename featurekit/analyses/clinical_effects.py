@@ -10,16 +10,19 @@ import numpy as np
 
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.wording import is_significant
 from featurekit.cohort.covariates import Covariate
 from featurekit.errors import counted
-from featurekit.evaluation.intervals import Estimate
+from featurekit.evaluation.intervals import UNKNOWN, Estimate
 from featurekit.extractors.features import COVARIATES
 from featurekit.report.forest import ForestRow, forest_plot
 from featurekit.report.formatting import CI, fitted_interval, in_words, joined, known, mid_sentence, p_value
-from featurekit.report.parts import Figure, Folded, Paragraph, PValue, Row, Section, Table
+from featurekit.report.parts import Block, Cell, Figure, Folded, Paragraph, PValue, Row, Section, Table, Text
+from featurekit.report.references import cite
 from featurekit.storage import from_jsonable
 from featurekit.study.fitted import FittedStudy
 
+_KINDS = ("Univariable", "Multivariable")
 _LARGEST_EXPONENT = 700  # beyond it `math.exp` overflows
 _NO_ESTIMATE = (
     "A term with n/a did not vary among patients of the same site, so its effect cannot be told from that of the site."
@@ -51,6 +54,18 @@ class Effect(msgspec.Struct):
     group: int | None  # of more than two classes, the one that is set against the first
     slope: Estimate
     p: float
+    #: The same from a regression on this variable alone. The results of earlier releases have neither.
+    univariable_slope: Estimate | None = None
+    univariable_p: float | None = None
+
+
+class HazardTest(msgspec.Struct):
+    """A test of proportional hazards, for one variable of the combined model or for all of them."""
+
+    variable: str | None  # a covariate, "" for the image score, or None for all
+    statistic: float
+    degrees: int
+    p: float
 
 
 class Effects(msgspec.Struct):
@@ -59,6 +74,7 @@ class Effects(msgspec.Struct):
     terms: list[Effect]
     adjusted_for_site: bool
     of_saved_model: bool = False
+    hazard_tests: list[HazardTest] = []
 
 
 class ClinicalEffects(Analysis, omit_defaults=True):
@@ -72,9 +88,10 @@ class ClinicalEffects(Analysis, omit_defaults=True):
         covariates, fitted = study.saved.description.covariates, study.fitted
         if not any(COVARIATES in (model.features, model.comparator) for model in study.main.predictions):
             return cls()
-        rows = fitted.design.final.train if fitted else slice(None)
         coded = [
-            CodedCovariate(one.name, list(one.levels), int(np.isnan(one.coded(study.cohort)[rows]).sum()))
+            CodedCovariate(
+                one.name, list(one.levels), int(np.isnan(one.coded(study.cohort)[study.training_rows]).sum())
+            )
             for one in covariates
         ]
         if not fitted:
@@ -112,10 +129,12 @@ class ClinicalEffects(Analysis, omit_defaults=True):
 
     def _on_combined_model(self, record: Record[Any]) -> list[str]:
         primary, score = record.primary, record.score_name
+        made = "the ridge regression's score, made for each training patient without that patient"
+        if primary.uses_lasso:
+            made = f"the {primary.penalty_name}'s score, made for each training patient by the inner fold without them"
         sentences = [
             f"The combined model{', which is the primary one,' if primary.is_combined else ''} was the same regression "
-            f"on {self._these_columns()} and the {score}: the ridge regression's score, made for each training patient "
-            "without that patient. The score's slope was not let below 0."
+            f"on {self._these_columns()} and the {score}: {made}. The score's slope was not let below 0."
         ]
         if primary.fine_tuned:
             sentences.append(
@@ -132,6 +151,13 @@ class ClinicalEffects(Analysis, omit_defaults=True):
                 f"Wald's intervals and tests{clustered}. There the slope of the {score} is for one SD, and its "
                 "standard error was widened by √2, because the score was learned from the same outcomes."
             )
+            if any(effect.univariable_slope for effect in self.effects.terms):
+                sentences.append("Each variable was also fitted alone in the same way, but none was selected by that.")
+            if self.effects.hazard_tests:
+                sentences.append(
+                    "Proportional hazards were tested by the score test on the Kaplan-Meier scale of time "
+                    f"({cite('grambsch')})."
+                )
         return sentences
 
     def _these_columns(self) -> str:
@@ -148,17 +174,37 @@ class ClinicalEffects(Analysis, omit_defaults=True):
         adjusted = f"adjusted for the other terms{' and for site' if effects.adjusted_for_site else ''}"
 
         is_held = any(effect.covariate is None and effect.slope.estimate == 0 for effect in terms)
+        has_univariable = any(effect.univariable_slope for effect in terms)
+        header = ["Term", f"{effect_name} (95% CI)", "p (Wald test)"]
+        if has_univariable:
+            header[1:] = (f"{kind} {title}" for kind in _KINDS for title in (mid_sentence(header[1]), "p"))
+
+        def cells(slope: Estimate | None, p: float | None) -> list[Cell]:
+            if not (slope and known(slope) and p is not None):
+                return [UNKNOWN, PValue(math.nan)]
+            return [_ratio(slope) if are_ratios else slope, PValue(p)]
+
         table = Table(
             "effects",
-            f"Multivariable {regression} on the clinical columns and the {score}, in the training patients.",
-            ["Term", f"{effect_name} (95% CI)", "p (Wald test)"],
+            f"{'Univariable and multivariable' if has_univariable else 'Multivariable'} {regression} on the clinical "
+            f"columns and the {score}, in the training patients.",
+            header,
             [
-                Row([name, size, PValue(one.p if known(size) else math.nan)])
-                for name, size, one in zip(names, sizes, terms)
+                Row(
+                    [
+                        name,
+                        *(cells(one.univariable_slope, one.univariable_p) * has_univariable),
+                        *cells(one.slope, one.p),
+                    ]
+                )
+                for name, one in zip(names, terms)
             ],
             joined(
-                "These are the coefficients of the combined model." if effects.of_saved_model else "",
-                f"Each term is {adjusted}.",
+                f"The univariable results are adjusted for {'site alone' if effects.adjusted_for_site else 'nothing'}."
+                * has_univariable,
+                "The multivariable results are the coefficients of the combined model." * effects.of_saved_model,
+                f"There each term is {adjusted}." if effects.of_saved_model else f"Each term is {adjusted}.",
+                "The p-values are from Wald tests." * has_univariable,
                 "" if all(map(known, sizes)) else _NO_ESTIMATE,
                 f"A slope of the {score} that fell below no effect is held there." if is_held else "",
                 f"Whether the {record.inputs_name} improve the predictions is judged by the comparison with simpler "
@@ -186,7 +232,8 @@ class ClinicalEffects(Analysis, omit_defaults=True):
             f"The {mid_sentence(effect_name)} was {stated}."
         )
         results = [Paragraph("Clinical variables", text, shows=[table, figure])] if stated else []
-        return [Section(f"Clinical columns and the {score}", [table, Folded("Forest plot", [figure])], results)]
+        sections = [Section(f"Clinical columns and the {score}", [table, Folded("Forest plot", [figure])], results)]
+        return sections + ([_hazard_section(effects.hazard_tests, score)] if effects.hazard_tests else [])
 
     def _term_name(self, effect: Effect, record: Record[Any], against_first_class: bool) -> str:
         if effect.covariate is None:
@@ -209,7 +256,34 @@ def _named_effects(covariates: Sequence[Covariate], effects: Mapping[str, Any]) 
         for level in covariate.levels or [None]:
             names[len(names) - 1] = covariate.name, level
     terms = [term | dict(zip(("covariate", "level"), names[term["column"]])) for term in effects["terms"]]
-    return from_jsonable(Effects, {**effects, "terms": terms})
+    tests = [
+        test | {"variable": names[test["column"]][0] or "" if "column" in test else None}
+        for test in effects["hazard_tests"]
+    ]
+    return from_jsonable(Effects, {**effects, "terms": terms, "hazard_tests": tests})
+
+
+def _hazard_section(tests: Sequence[HazardTest], score_name: str) -> Section:
+    """The tests of proportional hazards, of which the last is that of all variables."""
+    *single, overall = tests
+    names = [*(test.variable or score_name.capitalize() for test in single), "All variables"]
+    table = Table(
+        "proportional-hazards",
+        "Tests of proportional hazards in the combined model.",
+        ["Variable", "Chi-squared", "Degrees of freedom", "p"],
+        [Row([name, test.statistic, test.degrees, PValue(test.p)]) for name, test in zip(names, tests)],
+        "A small p-value says that a hazard ratio changes with time, so that the one given is an average.",
+        digits=2,
+    )
+    changing = [
+        f"{test.variable or f'the {score_name}'} ({p_value(test.p)})" for test in single if is_significant(test.p)
+    ]
+    text = joined(
+        f"The global test of proportional hazards gave {p_value(overall.p)}.",
+        f"There was evidence of a change over time in the hazard ratio of {in_words(changing)}." if changing else "",
+    )
+    blocks: list[Block] = [Text(text), Folded("Tests of proportional hazards", [table])]
+    return Section("", blocks, [Paragraph("Clinical variables", text, shows=[table])], text)
 
 
 def _ratio(slope: Estimate) -> Estimate:

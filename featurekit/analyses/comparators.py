@@ -13,11 +13,11 @@ from featurekit.errors import Note
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.features import COVARIATES, SITE, SIZE, SUV_MAX
-from featurekit.models.specs import COMBINED, COMPARATORS, FROZEN, IMAGES
+from featurekit.models.specs import COMPARATORS, FROZEN, IMAGES
 from featurekit.outcomes.base import SCORE_FIELDS, Metric, Outcome
 from featurekit.report.formatting import CI, joined, known, mid_sentence, number, with_ci
 from featurekit.report.parts import Cell, Paragraph, PValue, Row, Section, Table
-from featurekit.settings import RADIOMICS
+from featurekit.settings import COMBINED, RADIOMICS
 from featurekit.study.fitted import FittedStudy
 from featurekit.validation.differences import difference_from_site_model, score_difference
 

@@ -8,15 +8,14 @@ import msgspec
 import numpy as np
 
 from featurekit.analyses.record import Analysis, Methods, Record
-from featurekit.analyses.wording import PUBLISHED_CLASSIFIERS, features_name
+from featurekit.analyses.wording import features_name
 from featurekit.extractors.radiomics.names import title
 from featurekit.extractors.registry import has_radiomics
 from featurekit.models.learner import Dataset, Model
-from featurekit.models.specs import LEARNERS
+from featurekit.models.specs import Family, learner_kind
 from featurekit.report.formatting import joined
 from featurekit.report.parts import Cell, Chapter, Folded, Paragraph, Row, Section, Table
 from featurekit.report.references import cite
-from featurekit.settings import DEFAULT_CLASSIFIER
 from featurekit.steps import KeepColumns
 from featurekit.study.fitted import FittedStudy
 
@@ -60,12 +59,12 @@ class FeatureSelection(Analysis, omit_defaults=True):
             return []
         secondary = ""
         if not record.primary.selects_features:
-            kinds = [LEARNERS[name] for name in sorted(set(record.settings["classifier"]) - {DEFAULT_CLASSIFIER})]
-            names = "; ".join(kind.in_methods or kind.title for kind in kinds)
+            kinds = map(learner_kind, sorted(record.settings["classifier"]))
+            names = "; ".join(kind.in_methods or kind.title for kind in kinds if kind.family is Family.SELECTING)
             rule = ", each calling the class of highest probability" if record.outcome.aim else ""
             secondary = (
                 "As a secondary analysis, other classifiers were fitted to selected features "
-                f"({names}){rule}; the primary model selected none."
+                f"({names}){rule}; the primary model did not use that selection."
             )
         steps = (
             f"Following a published method ({cite('hybrid')}), features were selected in five steps: those "
@@ -79,10 +78,11 @@ class FeatureSelection(Analysis, omit_defaults=True):
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.selection:
             return []
-        of_primary = "is one of them" if record.primary.selects_features else "uses none of these steps"
+        of_primary = "uses these steps" if record.primary.selects_features else "uses none of these steps"
         table = Table(
             "selection",
-            f"Features left after each step of selection for {PUBLISHED_CLASSIFIERS}. The primary model {of_primary}.",
+            f"Features left after each step of selection, by the method of {cite('hybrid')}. The primary "
+            f"model {of_primary}.",
             ["Features", *_STEPS, "Kept in every fold", "Overlap of folds"],
             [
                 Row([features_name(one.extractor), *_survivor_cells(one), one.in_every_fold, one.jaccard])
@@ -95,7 +95,7 @@ class FeatureSelection(Analysis, omit_defaults=True):
             ),
             digits=2,
         )
-        fold = Folded(f"Feature selection for {PUBLISHED_CLASSIFIERS}", [table])
+        fold = Folded("Feature selection in five steps", [table])
         return [Section("", [fold], [Paragraph("Other models", "", shows=[table])], chapter=Chapter.DETAILS)]
 
 

@@ -15,13 +15,14 @@ from featurekit.analyses.wording import PUBLISHED_CLASSIFIERS, features_name, mo
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import Estimate
 from featurekit.evaluation.samples import Predictions
-from featurekit.models.specs import LEARNERS, ModelSpec
+from featurekit.models.specs import ModelSpec, learner_kind
 from featurekit.outcomes.base import Outcome
 from featurekit.outcomes.classes.scores import f1_draws
 from featurekit.report.formatting import joined, number, with_ci
 from featurekit.report.parts import Chapter, Figure, Folded, Paragraph, Row, Section, Table
 from featurekit.report.plotting import TICKS, legend, panels, short
 from featurekit.report.references import cite
+from featurekit.settings import PAPER_CLASSIFIERS
 from featurekit.storage import digest, to_jsonable
 from featurekit.study.fitted import FittedStudy
 from featurekit.study.history import RESULTS, stored_summary
@@ -119,7 +120,7 @@ class ModelGrid(Analysis, omit_defaults=True):
         rows = []
         for model in self.grid:
             is_primary = (model["extractor"], model["classifier"]) == record.primary.labels
-            name = LEARNERS[model["classifier"]].title + (" (primary)" if is_primary else "")
+            name = learner_kind(model["classifier"]).title + (" (primary)" if is_primary else "")
             rows.append(
                 Row([features_name(model["extractor"]), name, *_scores(model, list(titles))], strong=is_primary)
             )
@@ -151,8 +152,10 @@ class ModelGrid(Analysis, omit_defaults=True):
 
     def _on_published_classifiers(self, presenter: Presenter, record: Record[Any]) -> Iterator[str]:
         aim = record.outcome.aim
-        if aim and any(ModelSpec(row["extractor"], row["classifier"]).selects_features for row in self.grid):
-            yield f"Only ridge regression has a threshold fixed for {aim.metric}: the others make their own calls."
+        if aim and any(ModelSpec(row["extractor"], row["classifier"]).has_own_rule for row in self.grid):
+            has_lasso = any(ModelSpec(row["extractor"], row["classifier"]).uses_lasso for row in self.grid)
+            fixed = "the penalised regressions have" if has_lasso else "ridge regression has"
+            yield f"Only {fixed} a threshold fixed for {aim.metric}: the others make their own calls."
         if winner := self.winner:
             name = model_name(ModelSpec(winner.extractor, winner.classifier), record.outcome)
             yield (
@@ -166,7 +169,7 @@ class ModelGrid(Analysis, omit_defaults=True):
         titles.setdefault(presenter.charted_metric, presenter.full_name(presenter.charted_metric))
         rows = []
         for run in self.runs:
-            names = [features_name(run["extractor"]), LEARNERS[run["classifier"]].title]
+            names = [features_name(run["extractor"]), learner_kind(run["classifier"]).title]
             choices = [str(run["freeze"]), run["drop_phases"], run["size"]]
             rows.append(Row([*names, *choices, *_scores(run, list(titles))]))
         return Table(
@@ -203,7 +206,7 @@ def best_model(outcome: Outcome, grid: Mapping[ModelSpec, Predictions], seed: in
 
 def best_classifier(outcome: Outcome, grid: Mapping[ModelSpec, Predictions], seed: int) -> Winner | None:
     """The published classifier with the highest F1 score, which is how the paper picks one."""
-    classifiers = [candidate for candidate in grid if candidate.selects_features]
+    classifiers = [candidate for candidate in grid if candidate.learner in PAPER_CLASSIFIERS]
     if len(classifiers) < 2:
         return None
     models = [grid[candidate] for candidate in classifiers]
@@ -254,6 +257,6 @@ def _bar_chart(presenter: Presenter, grid: Sequence[ModelRow]) -> "Axes":
         axes.bar_label(bars[-1], fmt="%.2f", fontsize=7, rotation=90 if len(grid) > 14 else 0, padding=2)
     axes.set(ylim=(min(axes.get_ylim()[0], 0), 1.1), yticks=TICKS, xlim=(-0.5, len(extractors) - 0.5))
     axes.set_xticks(range(len(extractors)), [short(features_name(name), 22) for name in extractors])
-    names = [LEARNERS[classifier].short_title for classifier in classifiers]
+    names = [learner_kind(classifier).short_title for classifier in classifiers]
     legend(axes, bars, names, "lower center", ncols=len(classifiers), bbox_to_anchor=(0.5, 0.97))
     return axes

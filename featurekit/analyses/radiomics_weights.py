@@ -106,7 +106,7 @@ class RadiomicsWeights(Analysis):
     def _doubt(self, record: Record[Any]) -> str:
         """A warning if the model could be chance. One of noise has strongest features too, on which its folds agree."""
         score, p, metric = None, None, record.outcome.metric
-        is_of_primary = record.primary.features == self.extractor
+        is_of_primary = record.primary.features == self.extractor and not record.primary.uses_lasso
         names = (self.extractor, IMAGES) if is_of_primary else (self.extractor,)
         for comparison in comparisons_on(record, record.main_evaluation):
             if comparison.name in names:

@@ -1,5 +1,6 @@
 """The words that several analyses share: the names of models, verdicts on chance, and how differences were tested."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,14 +8,21 @@ from featurekit.analyses.record import Record
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import Difference, Estimate
 from featurekit.extractors.features import TABLE
+from featurekit.extractors.radiomics.names import title
+from featurekit.extractors.simple_features import SIZE_NAMES
 from featurekit.models.specs import COMPARATORS, ModelSpec
 from featurekit.outcomes.base import Metric, Outcome
 from featurekit.outcomes.small_sample import SmallSample
 from featurekit.report.references import cite
 from featurekit.settings import JOIN
+from featurekit.study.formulas import IMAGE_SCORE
 
 _BACKBONES = {"alexnet": "AlexNet", "googlenet": "GoogLeNet", "inception_v3": "Inception-v3", "xception": "Xception"}
 _FAMILIES = {"resnet": "ResNet", "densenet": "DenseNet", "vgg": "VGG"}
+_OF_A_NETWORK = re.compile(
+    r"(?:(?P<phase>.+)_)?(?:stage(?P<stage>\d)(?:_channel)?|last_layer|f(?=\d))(?P<channel>\d+)?"
+)
+_SIZE_TITLES = dict(zip(SIZE_NAMES, ("Log of the volume", "Log of the largest area", "Log of the height")))
 PUBLISHED_CLASSIFIERS = "the classifiers of Sarkar et al., 2023"
 _SIGNIFICANT = 0.05
 #: By `Difference.method`: the source of the standard error, and the work that describes it.
@@ -57,6 +65,19 @@ def model_name(model: ModelSpec, outcome: Outcome) -> str:
     else:
         name = f"{model.kind.title} on {features} features"
     return f"{name}, after fine-tuning" if model.fine_tuned else name
+
+
+def term_title(name: str, model: ModelSpec) -> str:
+    """The readable name of a formula's term, or of a group of them. The user's own columns keep their names."""
+    if name.startswith(IMAGE_SCORE) and model.is_combined:
+        return name.replace(IMAGE_SCORE, "Image score").replace(":", " for ")
+    if model.features == TABLE:
+        return name
+    if model.backbone and (part := _OF_A_NETWORK.fullmatch(name)):
+        layer = f"stage {part['stage']}" if part["stage"] else "last layer"
+        channel = f", channel {part['channel']}" if part["channel"] else ""
+        return f"Network {layer}{channel}" + (f" ({part['phase']})" if part["phase"] else "")
+    return _SIZE_TITLES.get(name) or title(name)
 
 
 def comparator_name(name: str, record: Record[Any]) -> str:

@@ -22,7 +22,7 @@ GROUPS = {
     "Finding images and masks": ("image_folder", "mask_folder", "masks", "roi_label"),
     "Where new patients differ from the training patients": ("fill_missing", "recurring_ids"),
     "How the images are shown to the network": ("window", "crop", "slices", "max_slices", "size"),
-    "The model": ("model", "weights", "headline", "classifier", "keep", "architecture"),
+    "The model": ("model", "weights", "headline", "classifier", "penalty", "l1_ratio", "keep", "architecture"),
     "Radiomics": ("radiomics", "resample", "bin_width", "bins", "intensity_range"),
     "Other hospitals and other readers": ("test_site", "harmonise", "robustness", "drop_unstable"),
     "Training the network": ("epochs", "patience", "freeze", "drop_phases", "batch_size", "learning_rate"),

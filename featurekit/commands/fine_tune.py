@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from featurekit.commands.options import (
+    Classifiers,
     ClassLabels,
     FilePath,
     Names,
@@ -61,9 +62,11 @@ def fine_tune(
     seed: int | None = None,
     repeats: int | None = None,
     grid_repeats: int | None = None,
-    classifier: Names | None = None,
+    classifier: Classifiers | None = None,
     headline: str | None = None,
     keep: int | None = None,
+    penalty: str | float | None = None,
+    l1_ratio: float | None = None,
     covariate: Names | None = None,
     categorical: Names | None = None,
     continuous: Names | None = None,
@@ -145,21 +148,31 @@ def fine_tune(
     folds : int, default 10
         Folds of the cross-validation. All lesions of a patient stay in one fold.
     permutations : int, default 1000
-        How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value.
+        How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. For the LASSO and an
+        estimator of your own, the default is 199.
     seed : int, default 0
         The random seed. The same seed gives the same results.
     repeats : int, default 1
         How often the primary model's cross-validation is repeated, with other folds.
     grid_repeats : int, default 1
         How often the cross-validation is repeated for the models of --classifier.
-    classifier : str or list of str, default ('knn', 'nb', 'svm', 'lda', 'dt')
-        Further classifiers to tabulate, each after feature selection: nearest neighbours, naive Bayes, support vector
-        machine, linear discriminant, decision tree. default adds none. Choose from default, knn, nb, svm, lda, dt.
+    classifier : str, mapping from names to estimators, or a list of them, default ('knn', 'nb', 'svm', 'lda', 'dt')
+        Further models to tabulate. lasso is for any outcome. The others classify after feature selection: nearest
+        neighbours, naive Bayes, support vector machine, linear discriminant, decision tree, logistic regression, random
+        forest, gradient boosting. default adds none. In Python, {'name': estimator} adds one of your own. Choose from
+        default, lasso, knn, nb, svm, lda, dt, logistic, forest, boosting.
     headline : str, default 'default'
-        The primary model, which is reported and saved: default (ridge regression), one of --classifier, or combined for
-        the images with each --covariate. Choose it before you see any result.
+        The primary model, which is reported and saved: default (ridge regression), lasso for a short formula, one of
+        --classifier, or combined or combined-lasso for the images with each --covariate. Choose it before you see any
+        result.
     keep : int, default 50
         How many features are selected for --classifier. The default model selects none, and uses all.
+    penalty : str or float, default 'min'
+        The LASSO's penalty: min has the least error in inner folds, and 1se is the largest within one standard error of
+        that, which keeps fewer features. A number fixes it, as glmnet's lambda does.
+    l1_ratio : float, default 1.0
+        Below 1, the LASSO becomes an elastic net with this share of its penalty (glmnet's alpha), which keeps similar
+        features together.
     covariate : str or list of str
         A clinical column, such as age, to compare the images with and to add to them.
     categorical : str or list of str

@@ -24,6 +24,8 @@ Times: TypeAlias = float | Sequence[float]
 ByPhase: TypeAlias = float | Mapping[str, float | str] | Names
 #: A mapping, or NAME=VALUE once or in a list.
 Pairs: TypeAlias = Mapping[str, str] | Names
+#: Names of featurekit's models, mappings from a name to a scikit-learn estimator, or a list of both.
+Classifiers: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 ClassLabels: TypeAlias = Mapping[str, str | float | Sequence[str | float]] | Sequence[str | int]
 
 #: For each command's function, its parameters in order, with the defaults that apply to it.

@@ -1,10 +1,12 @@
-"""Maximum-likelihood fitting of a few coefficients, for a calibration or a regression on clinical variables.
+"""Likelihoods, and the maximum-likelihood fit of a few coefficients, as for a calibration or a clinical model.
 
-scipy could, but importing its optimisers makes a validation a quarter slower, and a study has hundreds of such fits.
+scipy could fit them, but importing its optimisers makes a validation a quarter slower, and a study has hundreds of such
+fits.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +25,58 @@ class Coefficients(NamedTuple):
 
     slopes: np.ndarray
     errors: np.ndarray
+
+
+class ScoreTest(NamedTuple):
+    """A chi-squared test, with its degrees of freedom."""
+
+    statistic: float
+    degrees: int
+    p: float
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The weighted negative log likelihood of linear scores, for a batch of fits to the same lesions.
+
+    Every field has the fits along its first axis. `weights` is (fits, lesions), and is 0 for a lesion that a fit leaves
+    out. Scores are (fits, equations, lesions), in `units` of the outcome.
+    """
+
+    weights: np.ndarray
+
+    #: How far a Newton step may move any score, and still be sure to lower the loss.
+    safe_step: ClassVar[float] = 1.5
+
+    @property
+    def equations(self) -> int:
+        return 1
+
+    @property
+    def units(self) -> np.ndarray:
+        return np.ones(len(self.weights))
+
+    def __getitem__(self, fits: np.ndarray) -> Self:
+        return type(self)(*(values[fits] for values in vars(self).values()))
+
+    def averaged(self) -> Self:
+        """The same with each fit's weights adding up to 1, so that its loss is a mean."""
+        return replace(self, weights=self.weights / self.weights.sum(axis=1, keepdims=True))
+
+    def loss(self, scores: np.ndarray) -> np.ndarray:
+        """Each fit's loss, which is half its deviance."""
+        raise NotImplementedError
+
+    def gradient(self, scores: np.ndarray) -> np.ndarray:
+        """The gradient of the loss by each score."""
+        raise NotImplementedError
+
+    def hessian(self, scores: np.ndarray, design: np.ndarray, of_equation: np.ndarray) -> np.ndarray:
+        """The Hessian of the loss by the coefficients of some terms, as (fits, terms, terms).
+
+        `design` is (fits, terms, lesions), and `of_equation` says which equation has each, as (fits, equations, terms).
+        """
+        raise NotImplementedError
 
 
 def minimise(derivatives: Callable[[np.ndarray], Derivatives], start: np.ndarray) -> np.ndarray:

@@ -47,6 +47,16 @@ def assign_parts(samples: Samples, shares: Sequence[float], random: np.random.Ge
     return parts[samples.patients] if assigned.all() else None
 
 
+def dealt_folds(samples: Samples, folds: int, random: np.random.Generator | None = None) -> np.ndarray:
+    """Deal the patients to folds in order of stratum, and return each lesion's fold. It is quick, for inner folds.
+
+    With `random`, the patients of a stratum are shuffled first. A rare stratum may be missing from some folds.
+    """
+    order = random.permutation(samples.patient_count) if random else np.arange(samples.patient_count)
+    ranks = np.argsort(np.lexsort((order, samples.counts().argmax(axis=1))))
+    return ranks[samples.patients] % folds
+
+
 def split_in_two(samples: Samples, first: int, second: int, seed: int) -> np.ndarray:
     """Split the patients in the ratio `first` to `second`, stratified. Return a mask of the second part's lesions."""
     parts = assign_parts(samples, [first, second], np.random.default_rng([seed, first]))

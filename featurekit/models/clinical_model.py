@@ -3,21 +3,27 @@
 It is one fit within sites, so that no variable stands in for the hospital. That fit is validated, saved and printed.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from featurekit.evaluation.intervals import REFIT_INFLATION, safe_divide, two_sided_p, wald_interval
+from featurekit.evaluation.intervals import safe_divide
 from featurekit.evaluation.likelihood import Coefficients
-from featurekit.evaluation.samples import Samples, group_means, integer_codes
+from featurekit.evaluation.samples import Samples
+from featurekit.evaluation.stratification import dealt_folds
 from featurekit.extractors.features import COVARIATES, Features
+from featurekit.models.effect_sizes import effect_sizes
+from featurekit.models.lasso import Lasso, LassoLearner
 from featurekit.models.learner import Dataset, FitContext, Learner, Model, in_batches
-from featurekit.models.ridge import Ridge
+from featurekit.models.ridge import Ridge, RidgeLearner
 from featurekit.models.scaling import Standardise
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes.base import Outcome
-from featurekit.steps import FillBlanks, Linear, Step
+from featurekit.settings import LassoSettings
+from featurekit.steps import FillBlanks, Linear, Step, apply_steps
 
 _INNER_FOLDS = 10
 _CELLS_AT_ONCE = 200_000  # design-matrix cells in a batch of permutations; few enough to stay in the CPU cache
@@ -25,7 +31,7 @@ _CELLS_AT_ONCE = 200_000  # design-matrix cells in a batch of permutations; few 
 
 @dataclass(frozen=True)
 class ImageScore(Step, kind="image-score"):
-    """A step that replaces the image features, which come first, with the default model's scores.
+    """A step that replaces the image features, which come first, with the scores of the ridge or the LASSO.
 
     The clinical columns that follow are kept.
     """
@@ -34,38 +40,50 @@ class ImageScore(Step, kind="image-score"):
     scale: np.ndarray
     slopes: np.ndarray
     offsets: np.ndarray
+    centre: np.ndarray = field(default_factory=lambda: np.zeros(1))
+
+    @property
+    def steps(self) -> tuple[Standardise, Linear]:
+        """The steps from the image features alone to the scores."""
+        return Standardise(self.mean, self.scale, np.ones(len(self.mean)), self.centre), Linear(
+            self.slopes, self.offsets
+        )
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         width = len(self.mean)
-        scaled = Standardise(self.mean, self.scale, np.ones(width)).apply(values[:, :width])
-        return np.hstack([scaled @ self.slopes + self.offsets, values[:, width:]], dtype=float)
+        return np.hstack([apply_steps(self.steps, values[:, :width]), values[:, width:]], dtype=float)
 
 
 @dataclass
 class ClinicalLearner(Learner):
     """The learner of the clinical model, and of the combined one.
 
-    The combined model also takes the ridge's score of its features, which is made without each training patient.
+    The combined model also takes a score of its features, which is made without each training patient. That is the
+    ridge's score, or the LASSO's if there are `lasso` settings.
     """
 
     spec: ModelSpec
-    permutations_per_job = 1001
+    lasso: LassoSettings | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
         self.specs = [self.spec]
+        self.permutations_per_job = (LassoLearner if self.lasso else RidgeLearner).permutations_per_job
         self.images = self.spec.features if self.spec.is_combined else ""
         self.inputs = (self.images, COVARIATES) if self.images else (COVARIATES,)
 
     def fingerprint(self) -> object:
-        return "clinical within sites", self.specs
+        return "clinical within sites", self.specs, self.lasso, self.seed
 
     def fit(self, training: Dataset, context: FitContext) -> list[Model]:
         outcome, samples = training.outcome, training.samples
-        terms = _Terms(training.features([COVARIATES]))
+        terms = ClinicalTerms(training.features([COVARIATES]))
         equations = outcome.contrasts.shape[1]
-        scoring, scores = self._image_scores(training) if self.images else (None, np.zeros((len(samples), equations)))
+        scoring, scores, facts = None, np.zeros((len(samples), equations)), dict[str, Any]()
+        if self.images:
+            scoring, scores, facts = self._image_scores(training, context)
         design = _design(scores[None], terms.design)
-        untuned = _unseen_by_backbone(training) if self.images else np.ones(len(samples), bool)
+        untuned = training.unseen_by_backbone if self.images else np.ones(len(samples), bool)
         coefficients = _regress(outcome, design[:, :, untuned], samples.targets[None, untuned], samples[untuned])
         last_steps = outcome.fit_intercept(_linear_predictors(design, coefficients.slopes)[0], samples.targets)
         if outcome.aim:
@@ -77,18 +95,17 @@ class ClinicalLearner(Learner):
             return [Model(self.inputs, (FillBlanks(terms.means, False), clinical, *last_steps))]
         fill = FillBlanks(np.concatenate([np.zeros(equations), terms.means]), False)
         linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
-        facts = {}
         if context.final:
-            facts["effects"] = _effects(coefficients, terms, design[0][:, untuned], samples[untuned])
+            facts["effects"] = effect_sizes(outcome, coefficients, terms, design[:, :, untuned], samples[untuned])
         return [Model(self.inputs, (scoring, fill, linear, *last_steps), facts=facts)]
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
-        outcome, samples, ridge = training.outcome, training.samples, self._ridge(training)
-        terms, kernel = _Terms(training.features([COVARIATES])), ridge.kernel(test.features([self.images]).values)
+        outcome, samples = training.outcome, training.samples
+        terms, refit = ClinicalTerms(training.features([COVARIATES])), self._refitted_scores(training, test)
         new_terms, scores = terms.of(test.features([COVARIATES]).values), []
         cells = len(samples) * outcome.contrasts.shape[1] * (len(terms.columns) + 2)
         for batch in in_batches(labellings, _CELLS_AT_ONCE // cells):
-            new, left_out = (part @ outcome.contrasts for part in ridge.scores(outcome.ridge_targets(batch), kernel))
+            new, left_out = refit(batch)
             if samples.patient_count < len(samples):
                 left_out = np.stack([outcome.pool_by_patient(part, samples.patients) for part in left_out])
             scale = safe_divide(1.0, left_out.std(axis=1, keepdims=True), 0)
@@ -100,24 +117,42 @@ class ClinicalLearner(Learner):
         features = training.features([self.images])
         return Ridge(features, training.samples.patients, training.untuned, training.centred_sites)
 
-    def _image_scores(self, training: Dataset) -> tuple[ImageScore, np.ndarray]:
-        """Return the step that scores new lesions, and the training lesions' leave-one-patient-out scores.
+    def _refitted_scores(self, training: Dataset, test: Dataset) -> Callable[[np.ndarray], Iterable[np.ndarray]]:
+        """Return a function from labellings to the image scores of the test lesions, and the left-out ones."""
+        outcome, values = training.outcome, test.features([self.images]).values
+        if self.lasso:
+            return partial(Lasso(training, self.images, self.lasso, self.seed).scores, new_values=values)
+        ridge = self._ridge(training)
+        kernel = ridge.kernel(values)
+        return lambda batch: (part @ outcome.contrasts for part in ridge.scores(outcome.ridge_targets(batch), kernel))
 
-        Both are in standard deviations. A fine-tuned backbone's features leak the targets of the lesions it was tuned
-        on, so their scores count as missing. Those lesions are also left out of the regression, where the clinical
-        terms would take the credit for the missing score.
+    def _image_scores(self, training: Dataset, context: FitContext) -> tuple[ImageScore, np.ndarray, dict[str, Any]]:
+        """Return the step that scores new lesions, each training lesion's score without its patient, and any facts.
+
+        Both scores are in standard deviations. A fine-tuned backbone's features leak the targets of the lesions it was
+        tuned on, so their scores count as missing. Those lesions are also left out of the regression, where the
+        clinical terms would take the credit for the missing score.
         """
-        outcome, samples, ridge = training.outcome, training.samples, self._ridge(training)
-        linear, scores = ridge.fit(outcome.ridge_targets(samples.targets[None]))
-        slopes, offsets, scores = (part @ outcome.contrasts for part in (linear.slopes, linear.offsets, scores))
-        scores, untuned = outcome.pool_by_patient(scores, samples.patients), _unseen_by_backbone(training)
+        outcome, samples = training.outcome, training.samples
+        if self.lasso:
+            lasso = Lasso(training, self.images, self.lasso, self.seed)
+            linear, scores, facts = lasso.fit(context)
+            scaling, slopes, offsets = lasso.scaling, linear.slopes, linear.offsets
+        else:
+            ridge = self._ridge(training)
+            linear, scores = ridge.fit(outcome.ridge_targets(samples.targets[None]))
+            slopes, offsets, scores = (part @ outcome.contrasts for part in (linear.slopes, linear.offsets, scores))
+            scaling, facts = ridge.scaling, {}
+        scores, untuned = outcome.pool_by_patient(scores, samples.patients), training.unseen_by_backbone
         centre, std = scores[untuned].mean(axis=0), scores[untuned].std(axis=0)
-        scale = safe_divide(slopes.any(axis=0), std, 0)  # features that never vary leave only rounding in the scores
-        step = ImageScore(ridge.scaling.mean, ridge.scaling.scale, slopes * scale, (offsets - centre) * scale)
-        return step, (scores - centre) * scale * untuned[:, None]
+        scale = safe_divide(
+            np.asarray(slopes.any(axis=0)), std, 0
+        )  # features that never vary leave only rounding in the scores
+        step = ImageScore(scaling.mean, scaling.scale, slopes * scale, (offsets - centre) * scale, scaling.centre)
+        return step, (scores - centre) * scale * untuned[:, None], facts
 
 
-class _Terms:
+class ClinicalTerms:
     """The design matrix of the clinical variables: mean-imputed, centred, and with continuous ones standardised.
 
     Of a covariate's categories, the first that these lesions have is the reference. It gets no term, and nor does a
@@ -135,6 +170,8 @@ class _Terms:
             self.scales[present] = 1
             self.scales[present[:1]] = 0
         self.columns = np.flatnonzero(self.scales)
+        #: The places of each covariate's terms among the `columns`.
+        self.variables = [np.flatnonzero(np.isin(self.columns, columns)) for columns in _block_columns(covariates)]
         self.design = self.of(values)
 
     def of(self, values: np.ndarray) -> np.ndarray:
@@ -155,11 +192,6 @@ def _block_columns(features: Features) -> list[np.ndarray]:
     """Return the column indices of each block."""
     ends = np.cumsum([block.width for block in features.blocks])
     return np.split(np.arange(ends[-1]), ends[:-1])
-
-
-def _unseen_by_backbone(training: Dataset) -> np.ndarray:
-    """Return a mask of the training lesions that no fine-tuned backbone has seen."""
-    return np.ones(len(training.rows), bool) if training.untuned is None else training.untuned
 
 
 def _design(image_scores: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -190,45 +222,11 @@ def _regress(outcome: Outcome, design: np.ndarray, labellings: np.ndarray, sampl
 
 
 def _left_out_scores(outcome: Outcome, design: np.ndarray, samples: Samples) -> np.ndarray:
-    """Return each lesion's cross-validated scores, for choosing a threshold.
-
-    In-sample scores would be optimistic.
-
-    Patients are dealt to the folds in order of class, which stratifies them.
-    """
-    patient_ranks = np.argsort(np.argsort(samples.counts().argmax(axis=1), kind="stable"))
-    folds = patient_ranks[samples.patients] % _INNER_FOLDS
+    """Return each lesion's cross-validated scores, for choosing a threshold. In-sample ones would be optimistic."""
+    folds = dealt_folds(samples, _INNER_FOLDS)
     scores = np.empty((len(samples), design.shape[1]))
     for fold in range(folds.max() + 1):
         others = samples[folds != fold]
         slopes = _regress(outcome, design[:, :, folds != fold], others.targets[None], others).slopes
         scores[folds == fold] = _linear_predictors(design[:, :, folds == fold], slopes)[0]
     return scores
-
-
-def _effects(coefficients: Coefficients, terms: _Terms, design: np.ndarray, samples: Samples) -> dict[str, Any]:
-    """Return the model's coefficients with their intervals.
-
-    `column` indexes the covariates; None is the image score.
-    """
-    effects, sites = [], integer_codes(samples.sites)
-    scores, clinical = design[..., 0].T, design[0, :, 1:]
-    constant_within_sites = np.isclose(clinical, group_means(clinical, sites)[sites]).all(axis=0)
-    for at, (slopes, errors, score) in enumerate(zip(coefficients.slopes[0], coefficients.errors[0], scores.T)):
-        group = at + 1 if scores.shape[1] > 1 else None
-        estimates = np.where(constant_within_sites, np.nan, slopes[1:])  # their slopes are only the prior's
-        for column, slope, error in zip(terms.columns, estimates, errors[1:]):
-            effects.append(_effect(int(column), group, slope, error, terms.scales[column]))
-        if score.any():  # each patient's score was learned from the others' outcomes, which widens its error
-            effects.append(_effect(None, group, slopes[0], errors[0] * REFIT_INFLATION, 1))
-    return {"terms": effects, "adjusted_for_site": samples.several_sites, "of_saved_model": True}
-
-
-def _effect(column: int | None, group: int | None, slope: float, error: float, scale: float) -> dict[str, Any]:
-    """Return one coefficient with its interval and p-value, in a readable unit such as 10 years.
-
-    That unit is the power of ten nearest the variable's standard deviation.
-    """
-    unit = float(10 ** np.round(-np.log10(scale)))
-    estimate = wald_interval(float(slope * scale * unit), float(error * scale * unit))
-    return {"column": column, "unit": unit, "group": group, "slope": estimate, "p": two_sided_p(slope / error)}

@@ -90,6 +90,13 @@ class ComBat:
             harmonised[here] = corrected * self.deviation + self.mean
         return np.where(missing_cells(values, zero_is_missing) | self.untouched, values, harmonised)
 
+    def line_at(self, site: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the factor and the shift by which each column is harmonised at a training site."""
+        place = np.searchsorted(self.sites, site)
+        factors = 1 / self.spreads[place]
+        shifts = self.mean - (self.mean + self.shifts[place] * self.deviation) * factors
+        return np.where(self.untouched, 1, factors), np.where(self.untouched, 0, shifts)
+
     def apply_to_training(self, values: np.ndarray, sites: np.ndarray) -> np.ndarray:
         """Harmonise the lesions that it was fitted on, and centre them exactly at each site, for a model to train on.
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from featurekit.evaluation.intervals import safe_divide
 from featurekit.models.combat import ComBat
 from featurekit.models.learner import ALL_INPUTS, Dataset, FitContext, Learner, Model
-from featurekit.models.ridge import linear_form
 from featurekit.storage import Arrays, arrays_under, prefixed
 
 _COMBAT_KEY = "combat"
@@ -119,19 +117,3 @@ def outputs_of(model: Model, dataset: Dataset) -> np.ndarray:
     The outputs are (rows, the outcome's columns), and are not yet pooled by patient.
     """
     return Model(model.inputs, model.steps).predict(harmonise_dataset(combats_of(model), dataset))[ALL_INPUTS]
-
-
-def linear_form_of(model: Model, lesion: Dataset, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a model's `linear_form` for one lesion at a training site, in the units of its unharmonised features."""
-    combats = combats_of(model)
-    values = harmonise_dataset(combats, lesion).features(model.inputs).values[0]
-    slopes, means = linear_form(model.steps, values, direction)
-    if not combats:
-        return slopes, means
-    (combat,) = combats.values()
-    place = np.searchsorted(combat.sites, lesion.samples.sites[0])
-    site_means = combat.mean + combat.shifts[place] * combat.deviation
-    spreads = np.where(combat.untouched, 1, combat.spreads[place])
-    return safe_divide(slopes, spreads, 0), np.where(
-        combat.untouched, means, site_means + (means - combat.mean) * spreads
-    )

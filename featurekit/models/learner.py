@@ -51,6 +51,11 @@ class Dataset:
     def samples(self) -> Samples:
         return self.cohort_samples[self.rows]
 
+    @property
+    def unseen_by_backbone(self) -> np.ndarray:
+        """A mask of the rows that no fine-tuned backbone has seen."""
+        return np.ones(len(self.rows), bool) if self.untuned is None else self.untuned
+
     def features(self, inputs: Sequence[str]) -> Features:
         """Return the named feature sets for these rows, side by side."""
         return Features.joined([self.cohort_features[name][self.rows] for name in inputs])
@@ -117,9 +122,17 @@ class Learner:
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
         """Refit the first model to each labelling, and return its test scores as (labellings, lesions, scores).
 
-        A labelling is one permutation of the training targets.
+        A labelling is one permutation of the training targets. A subclass may have a faster way than one fit for each.
         """
-        raise NotImplementedError
+        outcome, samples = training.outcome, training.cohort_samples
+        scores = np.zeros((len(labellings), len(test.rows), outcome.ridge_targets(labellings[:1]).shape[-1]))
+        for number, labelling in enumerate(labellings):
+            if outcome.can_score(labelling):
+                targets = samples.targets.copy()
+                targets[training.rows] = labelling
+                permuted = replace(training, cohort_samples=outcome.samples(targets, samples.patients, samples.sites))
+                scores[number] = outcome.ranking_scores(self.fit(permuted, FitContext())[0].predict(test)[ALL_INPUTS])
+        return scores
 
 
 def in_batches(labellings: np.ndarray, size: int) -> list[np.ndarray]:

@@ -1,14 +1,14 @@
 """The bladder paper's pipeline: five selection steps, fitted once a fold, and any of its classifiers behind them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from featurekit.errors import InputError
 from featurekit.extractors.features import Features
 from featurekit.models.classifiers import CLASSIFIERS, TrainingData
-from featurekit.models.learner import ALL_INPUTS, Dataset, FitContext, Learner, Model
+from featurekit.models.learner import Dataset, FitContext, Learner, Model
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes.classes.softmax import PredictClass
 from featurekit.steps import Step, apply_steps
@@ -49,17 +49,6 @@ class PaperLearner(Learner):
         return [
             Model(self.inputs, (*shared, *CLASSIFIERS[spec.learner](selected), predict_class)) for spec in self.specs
         ]
-
-    def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
-        outcome, samples = training.outcome, training.cohort_samples
-        scores = np.zeros((len(labellings), len(test.rows), outcome.ridge_targets(labellings[:1]).shape[-1]))
-        for number, labelling in enumerate(labellings):
-            if outcome.can_score(labelling):
-                targets = samples.targets.copy()
-                targets[training.rows] = labelling
-                permuted = replace(training, cohort_samples=replace(samples, targets=targets, strata=targets))
-                scores[number] = outcome.ranking_scores(self.fit(permuted, FitContext())[0].predict(test)[ALL_INPUTS])
-        return scores
 
     def _select(self, features: Features, targets: np.ndarray) -> list[Step]:
         """Fit the five selection steps, and return them followed by a standardisation."""

@@ -1,15 +1,14 @@
 """The default model: ridge regression on scaled blocks, its penalty chosen by leaving out one patient at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from featurekit.extractors.features import Features
 from featurekit.models.learner import Dataset, FitContext, Learner, Model, in_batches
-from featurekit.models.scaling import CLIP, Standardise
+from featurekit.models.scaling import Standardise
 from featurekit.models.specs import ModelSpec
-from featurekit.steps import Linear, Step
+from featurekit.steps import Linear
 
 PENALTIES = (1, 3, 10, 30, 100)  # times the mean diagonal of the Gram matrix
 _CELLS_AT_ONCE = 1_000_000  # lesions times regressands, which bounds the memory of permutations
@@ -69,6 +68,7 @@ class Ridge:
         self.scaling = Standardise.fit(features)
         self.design = self.scaling.apply(features.values)
         self.centre = self.design.mean(axis=0, dtype=float)
+        self.scaling = replace(self.scaling, centre=self.centre)
         self.design -= self.centre.astype(self.design.dtype)
         if sites is not None:
             self._centre_at_sites(self.design)
@@ -163,16 +163,3 @@ class Ridge:
         """Return the training lesions' first two principal components, as (lesions, 2)."""
         components = (self.basis * np.sqrt(self.values))[:, :-3:-1]
         return np.pad(components, ((0, 0), (0, 2 - components.shape[1])))
-
-
-def linear_form(steps: Sequence[Step], values: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Express the default model's score for one lesion as a linear function, and return its slopes and feature means.
-
-    Up to a constant, the score is `slopes @ (values - means)`. It is the model's calibrated linear outputs, weighted by
-    `direction`.
-    """
-    scaling, linear, calibration = steps[:3]
-    assert isinstance(scaling, Standardise) and isinstance(linear, Linear) and isinstance(calibration, Linear)
-    distance = np.abs(np.nan_to_num(values - scaling.mean) * scaling.scale)
-    slopes = linear.slopes @ calibration.slopes @ direction
-    return slopes * scaling.scale * CLIP / np.maximum(distance, CLIP), scaling.mean

@@ -1,6 +1,6 @@
 """The default model's standardisation of features, block by block."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Standardise(Step, kind="standardise"):
     mean: np.ndarray
     scale: np.ndarray
     gain: np.ndarray
+    #: The mean of the training lesions' outputs, which clipping moves from 0. Contributions are measured from it.
+    centre: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
     def fit(cls, features: Features) -> "Standardise":

@@ -11,21 +11,32 @@ from featurekit.errors import InputError, listed
 from featurekit.extractors.cnn.backbones import find_backbone
 from featurekit.extractors.features import COVARIATES, PHASES, SCANNER, SITE, SIZE, SLICES, SUV_MAX, TABLE, THICKNESS
 from featurekit.extractors.registry import extractor_names, has_radiomics
-from featurekit.settings import DEFAULT_CLASSIFIER, PAPER_CLASSIFIERS, RADIOMICS, VOLUME_NETWORK
+from featurekit.settings import (
+    COMBINED,
+    COMBINED_LASSO,
+    DEFAULT_CLASSIFIER,
+    LASSO,
+    RADIOMICS,
+    VOLUME_NETWORK,
+)
 
-#: The comparators that are models of the primary model's own features.
-COMBINED, IMAGES, FROZEN = "combined", "images", "frozen"
+#: The comparators that are models of the primary model's own features, as the combined one is too.
+IMAGES, FROZEN = "images", "frozen"
 #: The learner that takes the clinical variables alone.
 CLINICAL = "clinical"
+#: What the LASSO is called where --l1-ratio makes it this.
+ELASTIC_NET = "elastic-net"
 
 
 class Family(Enum):
     """How a learner is fitted."""
 
     RIDGE = auto()
-    REGRESSION = auto()  # on the clinical variables, and perhaps on the ridge's score
+    LASSO = auto()
+    REGRESSION = auto()  # on the clinical variables, and perhaps on an image score
     SELECTING = auto()  # a classifier behind the five selection steps
     NETWORK = auto()
+    OWN = auto()  # a scikit-learn estimator that the user gave
 
 
 @dataclass(frozen=True)
@@ -37,13 +48,18 @@ class LearnerKind:
     short_title: str
     in_methods: str = ""  # where Methods say more than the title
     takes_volumes: bool = False  # whether it is a network without a backbone, which takes every phase at once
+    image_score: str = ""  # for a combined model, the learner whose score it takes
 
 
 _OVER_PHASES = "over each phase's slices, and one over the phases"
 LEARNERS = {
     DEFAULT_CLASSIFIER: LearnerKind(Family.RIDGE, "ridge regression", "Ridge"),
     CLINICAL: LearnerKind(Family.REGRESSION, "clinical model", "Clinical"),
-    COMBINED: LearnerKind(Family.REGRESSION, "combined model", "Combined"),
+    COMBINED: LearnerKind(Family.REGRESSION, "combined model", "Combined", image_score=DEFAULT_CLASSIFIER),
+    LASSO: LearnerKind(Family.LASSO, "LASSO regression", "LASSO"),
+    COMBINED_LASSO: LearnerKind(Family.REGRESSION, "combined model", "Combined", image_score=LASSO),
+    ELASTIC_NET: LearnerKind(Family.LASSO, "elastic-net regression", "Elastic net"),
+    f"{COMBINED}-{ELASTIC_NET}": LearnerKind(Family.REGRESSION, "combined model", "Combined", image_score=ELASTIC_NET),
     "knn": LearnerKind(Family.SELECTING, "k-nearest neighbours", "k-NN", "5-nearest neighbours"),
     "nb": LearnerKind(Family.SELECTING, "naive Bayes", "Naive Bayes", "Gaussian naive Bayes"),
     "svm": LearnerKind(
@@ -51,6 +67,13 @@ LEARNERS = {
     ),
     "lda": LearnerKind(Family.SELECTING, "linear discriminant analysis", "LDA"),
     "dt": LearnerKind(Family.SELECTING, "decision tree", "Tree", "a decision tree"),
+    "logistic": LearnerKind(
+        Family.SELECTING, "logistic regression", "Logistic", "logistic regression with an L2 penalty (C = 1)"
+    ),
+    "forest": LearnerKind(Family.SELECTING, "random forest", "Forest", "a random forest of 100 trees"),
+    "boosting": LearnerKind(
+        Family.SELECTING, "gradient boosting", "Boosting", "gradient boosting in 100 rounds of trees of depth 3"
+    ),
     "hlstm": LearnerKind(
         Family.NETWORK, "hierarchical LSTM", "H-LSTM", f"a hierarchical LSTM (one bidirectional LSTM {_OVER_PHASES})"
     ),
@@ -64,6 +87,11 @@ LEARNERS = {
         Family.NETWORK, "3D ResNet", "3D ResNet", "a 3D ResNet with the phases as channels", takes_volumes=True
     ),
 }
+
+
+def learner_kind(name: str) -> LearnerKind:
+    """The kind of a learner. A name that is not one of ours is that of the user's own estimator."""
+    return LEARNERS.get(name) or LearnerKind(Family.OWN, name, name, f"the authors' own estimator ({name})")
 
 
 @dataclass(frozen=True)
@@ -173,7 +201,7 @@ class ModelSpec:
     """One model of a study, before or after it is fitted.
 
     `features` is a name of --model, "table", or that of a simple input such as "size". `learner` is a key of
-    `LEARNERS`, and `comparator` one of `COMPARATORS` if that is its role.
+    `LEARNERS` or the name of the user's own estimator, and `comparator` one of `COMPARATORS` if that is its role.
     """
 
     features: str
@@ -194,17 +222,38 @@ class ModelSpec:
         if name == FROZEN:
             return ModelSpec(self.features, self.learner, Role.COMPARATOR, name)
         if name in (COMBINED, IMAGES):
-            learner = COMBINED if name == COMBINED else DEFAULT_CLASSIFIER
+            combined = f"{COMBINED}-{self.learner}" if self.uses_lasso else COMBINED
+            learner = combined if name == COMBINED else self.kind.image_score
             return ModelSpec(self.features, learner, Role.COMPARATOR, name, self.fine_tuned)
         return ModelSpec.comparator_on(name)
 
     @property
     def kind(self) -> LearnerKind:
-        return LEARNERS[self.learner]
+        return learner_kind(self.learner)
 
     @property
     def selects_features(self) -> bool:
         return self.kind.family is Family.SELECTING
+
+    @property
+    def uses_lasso(self) -> bool:
+        """Whether it is the LASSO or the elastic net, or takes the score of one."""
+        return learner_kind(self.kind.image_score or self.learner).family is Family.LASSO
+
+    @property
+    def penalty_name(self) -> str:
+        """Which of those two it uses, for a sentence."""
+        return "elastic net" if self.learner.endswith(ELASTIC_NET) else "LASSO"
+
+    @property
+    def is_own_estimator(self) -> bool:
+        """Whether the user gave it as a scikit-learn estimator, which cannot be saved."""
+        return self.kind.family is Family.OWN
+
+    @property
+    def has_own_rule(self) -> bool:
+        """Whether it predicts the most probable class, and has neither a threshold to move nor heat maps."""
+        return self.selects_features or self.is_own_estimator
 
     @property
     def is_network(self) -> bool:
@@ -214,7 +263,7 @@ class ModelSpec:
     @property
     def is_combined(self) -> bool:
         """Whether it takes the clinical variables beside its features."""
-        return self.learner == COMBINED
+        return bool(self.kind.image_score)
 
     @property
     def trains_network(self) -> bool:
@@ -246,11 +295,6 @@ class ModelSpec:
 def parse_headline(text: str, features: Sequence[str]) -> ModelSpec:
     """The primary model that --headline names as [NETWORK:]MODEL, on one of a study's `features`."""
     network, _, learner = text.rpartition(":")
-    if learner not in (known := (DEFAULT_CLASSIFIER, COMBINED, *PAPER_CLASSIFIERS)):
-        raise InputError(
-            f"--headline {text} names no classifier. Write one of {listed(known)}, perhaps after a network, as in "
-            f"{features[0]}:lda."
-        )
     named = [name for name in features if find_backbone(name) == find_backbone(network or features[0])]
     if not named:
         raise InputError(f"--headline names {network}, but the study has {listed(features)}. Add --model {network}.")

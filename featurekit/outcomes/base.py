@@ -14,7 +14,7 @@ import numpy as np
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.errors import Note
 from featurekit.evaluation.intervals import REFIT_INFLATION, Estimate, concordance_interval, p_against_half
-from featurekit.evaluation.likelihood import Coefficients
+from featurekit.evaluation.likelihood import Coefficients, Likelihood, ScoreTest
 from featurekit.evaluation.samples import Predictions, Samples, integer_codes
 from featurekit.outcomes.operating_point import OperatingPoint
 from featurekit.outcomes.small_sample import SmallSample
@@ -226,7 +226,7 @@ class Outcome(_UserFields, frozen=True, tag_field="kind"):
         """
         return scores
 
-    # For the clinical model
+    # For the clinical model and the LASSO
 
     @property
     def contrasts(self) -> np.ndarray:
@@ -239,6 +239,14 @@ class Outcome(_UserFields, frozen=True, tag_field="kind"):
         `design` is (labellings, equations, lesions, terms), with a few terms of about unit variance. The coefficients
         are (labellings, equations, terms). No site's intercept or baseline hazard is returned.
         """
+        raise NotImplementedError
+
+    def hazard_tests(self, design: np.ndarray, variables: Sequence[np.ndarray], samples: Samples) -> list[ScoreTest]:
+        """Test that regression for proportional hazards, if it assumes them: each variable's columns, and then all."""
+        return []
+
+    def likelihood(self, labellings: np.ndarray, included: np.ndarray) -> Likelihood:
+        """Return that regression's likelihood for the LASSO, of each labelling on the lesions that are `included`."""
         raise NotImplementedError
 
     def fit_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
@@ -393,6 +401,11 @@ class Outcome(_UserFields, frozen=True, tag_field="kind"):
     def threshold(self, steps: Sequence[Step]) -> float | None:
         """Return the probability above which a model predicts the positive class. None unless there are two classes."""
         return None
+
+    def formula_constants(self, steps: Sequence[Step]) -> dict[str, float]:
+        """Return what it takes besides a linear model's score to get its outputs, by column of coefficients.csv."""
+        threshold = self.threshold(steps)
+        return {} if threshold is None else {"threshold": threshold}
 
     def notes_on_thresholds(self, models: Sequence[Sequence[Step]]) -> list[Note]:
         """Return warnings about thresholds chosen on too few lesions.

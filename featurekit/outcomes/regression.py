@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -13,7 +14,7 @@ from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.errors import InputError, Note, Problem, counted
 from featurekit.evaluation import intervals
 from featurekit.evaluation.intervals import UNKNOWN, Estimate, bootstrap_weights, safe_divide, standard_error
-from featurekit.evaluation.likelihood import PRIOR_STD, Coefficients, standard_errors
+from featurekit.evaluation.likelihood import PRIOR_STD, Coefficients, Likelihood, standard_errors
 from featurekit.evaluation.ranks import mean_ranks
 from featurekit.evaluation.samples import Predictions, Samples, group_means, integer_codes
 from featurekit.outcomes.base import ExampleCase, Metric, Outcome, Scores, StandardError, Terms
@@ -130,6 +131,12 @@ class Regression(Outcome, frozen=True, tag="regression"):
         variance = np.maximum(residuals.mT @ residuals / max(lesions - terms - sites.max() - 1, 1), 1e-100)
         errors = standard_errors(gram / variance, design * residuals / variance, samples.patients)
         return Coefficients(slopes[..., 0], errors)
+
+    def likelihood(self, labellings: np.ndarray, included: np.ndarray) -> Likelihood:
+        spreads = np.maximum(labellings.std(axis=1), 1e-300)
+        return _LeastSquares(
+            included.astype(float), self.ridge_targets(labellings).mT / spreads[:, None, None], spreads
+        )
 
     def fit_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
         return [Linear(np.ones((1, 1)), np.array([targets.mean() - scores.mean()]))]
@@ -262,6 +269,29 @@ class Regression(Outcome, frozen=True, tag="regression"):
             for kind, lesions in (("hit", hits), ("miss", misses))
             for lesion in lesions
         ]
+
+
+@dataclass(frozen=True)
+class _LeastSquares(Likelihood):
+    """The normal likelihood of `targets` that were divided by their standard deviations, the `spreads`."""
+
+    targets: np.ndarray
+    spreads: np.ndarray
+
+    safe_step = math.inf
+
+    @property
+    def units(self) -> np.ndarray:
+        return self.spreads
+
+    def loss(self, scores: np.ndarray) -> np.ndarray:
+        return (self.weights * (scores - self.targets)[:, 0] ** 2).sum(axis=1) / 2
+
+    def gradient(self, scores: np.ndarray) -> np.ndarray:
+        return self.weights[:, None] * (scores - self.targets)
+
+    def hessian(self, scores: np.ndarray, design: np.ndarray, of_equation: np.ndarray) -> np.ndarray:
+        return self.weights[:, None] * design @ design.mT
 
 
 def _slopes(scores: np.ndarray, targets: np.ndarray, target_spread: np.ndarray) -> np.ndarray:

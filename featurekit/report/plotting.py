@@ -6,6 +6,7 @@ An analysis's words live beside its figures, and the terminal needs those. So ma
 import importlib
 import io
 import logging
+import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -155,3 +156,12 @@ def legend(
 def short(text: str, most: int) -> str:
     """The text, cut with an ellipsis to at most so many characters."""
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def round_values(lowest: float, highest: float, *, whole: bool = False) -> list[float]:
+    """Up to a dozen evenly spaced round values that cover a range, for an axis. With `whole`, they are integers."""
+    least_step = max((highest - lowest) / 10, 1 if whole else 0) or abs(highest) or 1
+    magnitude = 10.0 ** math.floor(math.log10(least_step))
+    step = next(magnitude * digit for digit in (1, 2, 5, 10) if magnitude * digit >= least_step)
+    first = math.floor(lowest / step)
+    return [float(f"{count * step:.12g}") for count in range(first, max(math.ceil(highest / step), first + 1) + 1)]

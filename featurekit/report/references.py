@@ -49,9 +49,19 @@ _WORKS = {
         "Tan M, Le QV. EfficientNet: rethinking model scaling for convolutional neural networks. "
         "International Conference on Machine Learning 2019;97:6105-6114.",
     ),
+    "glmnet": _Work(
+        "Friedman et al., 2010",
+        "Friedman J, Hastie T, Tibshirani R. Regularization paths for generalized linear models via coordinate "
+        "descent. Journal of Statistical Software 2010;33(1):1-22. doi:10.18637/jss.v033.i01",
+    ),
     "googlenet": _Work(
         "Szegedy et al., 2015",
         f"Szegedy C, et al. Going deeper with convolutions. {_CVPR} 2015:1-9. doi:10.1109/CVPR.2015.7298594",
+    ),
+    "grambsch": _Work(
+        "Grambsch and Therneau, 1994",
+        "Grambsch PM, Therneau TM. Proportional hazards tests and diagnostics based on weighted residuals. "
+        "Biometrika 1994;81(3):515-526. doi:10.1093/biomet/81.3.515",
     ),
     "harrell": _Work(
         "Harrell et al., 1982",
@@ -85,6 +95,11 @@ _WORKS = {
         "Szegedy C, Vanhoucke V, Ioffe S, Shlens J, Wojna Z. Rethinking the Inception architecture for computer "
         f"vision. {_CVPR} 2016:2818-2826. doi:10.1109/CVPR.2016.308",
     ),
+    "lasso": _Work(
+        "Tibshirani, 1996",
+        "Tibshirani R. Regression shrinkage and selection via the lasso. Journal of the Royal Statistical Society "
+        "Series B 1996;58(1):267-288. doi:10.1111/j.2517-6161.1996.tb02080.x",
+    ),
     "metrics": _Work(
         "Kocak et al., 2024",
         "Kocak B, Akinci D\N{RIGHT SINGLE QUOTATION MARK}Antonoli T, Mercaldo N, et al. METhodological RadiomICs Score "
@@ -100,6 +115,11 @@ _WORKS = {
         "He et al., 2016",
         "He K, Zhang X, Ren S, Sun J. Deep residual learning for image recognition. "
         f"{_CVPR} 2016:770-778. doi:10.1109/CVPR.2016.90",
+    ),
+    "shap": _Work(
+        "Lundberg and Lee, 2017",
+        "Lundberg SM, Lee SI. A unified approach to interpreting model predictions. Advances in Neural Information "
+        "Processing Systems 2017;30:4765-4774.",
     ),
     "uno": _Work(
         "Uno et al., 2011",

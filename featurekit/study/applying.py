@@ -25,6 +25,7 @@ from featurekit.study.combat_sites import harmonise_new_lesions, require_new_sit
 from featurekit.study.design import EarlyCheck
 from featurekit.study.feature_table import merge_repeated_patients
 from featurekit.study.fitted import FittedStudy, PatientSet, Scheme, source_of
+from featurekit.study.formulas import NamedFormula, write_contributions
 from featurekit.study.new_lesions import NewLesions, read_new_lesions, with_simple_features
 from featurekit.study.prediction_files import SAME_PATIENT_COLUMN, write_new_predictions
 from featurekit.study.saved_model import SavedModel, find_model
@@ -52,9 +53,13 @@ class PreparedPrediction:
         return _can_validate(self.unseen)
 
     def write_predictions(self, folder: Path) -> None:
-        """Write predictions.csv."""
+        """Write predictions.csv, and for a linear model contributions.csv."""
         outputs = self._outputs(self.saved.model)
         write_new_predictions(folder / "predictions.csv", self.unseen.outcome, self.new.cohort, outputs, self.flags)
+        description, model = self.saved.description, self.saved.model
+        inputs = Features.joined([self.new.features[name] for name in model.inputs])
+        if formula := NamedFormula.of(description.primary, model.steps, inputs.names, description):
+            write_contributions(folder, formula, self.new.cohort, inputs.values)
 
     def validation(self, folder: Path) -> FittedStudy:
         """The study of the unseen lesions, with each saved model whose inputs they have."""
@@ -78,6 +83,7 @@ class PreparedPrediction:
             saved=saved,
             unpooled=self._unpooled(saved.model)[rows],
             summaries=self.new.summaries,
+            features={name: matrix[np.array(rows)] for name, matrix in self.new.features.items()},
             notes=[*unseen.cohort.notes(), *self.notes, *unseen.outcome.notes_on_thresholds([saved.model.steps])],
         )
 

@@ -4,7 +4,7 @@ import io
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from featurekit.models.specs import parse_headline
 from featurekit.outcomes.survival import sheet
 from featurekit.settings import DEFAULT_CLASSIFIER, HEADLINE_INPUTS, LAST_LAYER, RADIOMICS, Settings
 from featurekit.storage import write, write_csv
+
+if TYPE_CHECKING:
+    import pandas
 
 #: How the manifest was read, which `select-and-classify` must repeat.
 _RECORDED_OPTIONS = ("columns", "modality", "phase_order", "skip_bad")
@@ -77,17 +80,42 @@ class Embeddings:
         inputs : {"last-layer", "headline"}, default "last-layer"
             Each backbone's last layer, or the image features that the primary model takes, before any scaling.
         """
-        if inputs not in (LAST_LAYER, HEADLINE_INPUTS):
-            raise InputError(f"An export's inputs cannot be {inputs!r}. Choose {LAST_LAYER} or {HEADLINE_INPUTS}.")
         path, text = Path(path), self._text_columns()
-        values, names = self._last_layers() if inputs == LAST_LAYER else self._headline_inputs()
+        values, names = self._matrix(inputs)
         if path.suffix.lower() == ".npz":
             arrays: dict[str, Any] = {name: np.array(cells) for name, cells in text.items()}
             np.savez(stream := io.BytesIO(), features=values, columns=np.array(names), **arrays)
             write(path, stream.getvalue())
         else:
-            numbers = ([None if math.isnan(value) else value for value in row] for row in values)
+            # With all the digits of a double, since a formula may multiply a feature's last ones by thousands.
+            numbers = ([None if math.isnan(value) else value for value in row.tolist()] for row in values)
             write_csv(path, [*text, *names], ([*cells, *row] for cells, row in zip(zip(*text.values()), numbers)))
+
+    def to_frame(self, inputs: str = LAST_LAYER) -> "pandas.DataFrame":
+        """Return what `export` writes as a DataFrame, which `run` takes as its `table`.
+
+        Parameters
+        ----------
+        inputs : {"last-layer", "headline"}, default "last-layer"
+            Each backbone's last layer, or the image features that the primary model takes, before any scaling.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each lesion, with its IDs, outcome and site, and then its features.
+        """
+        import pandas
+
+        values, names = self._matrix(inputs)
+        first = pandas.DataFrame(self._text_columns())
+        for name in first.columns.intersection(["time", "event"]):
+            first[name] = pandas.to_numeric(first[name], errors="coerce")
+        return first.join(pandas.DataFrame(values.astype(float), columns=names))
+
+    def _matrix(self, inputs: str) -> tuple[np.ndarray, list[str]]:
+        if inputs not in (LAST_LAYER, HEADLINE_INPUTS):
+            raise InputError(f"An export's inputs cannot be {inputs!r}. Choose {LAST_LAYER} or {HEADLINE_INPUTS}.")
+        return self._last_layers() if inputs == LAST_LAYER else self._headline_inputs()
 
     def _last_layers(self) -> tuple[np.ndarray, list[str]]:
         features = self.features()

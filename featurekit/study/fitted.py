@@ -12,12 +12,15 @@ from featurekit.cohort.lesions import Cohort, Lesion, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.errors import InputError, Note
 from featurekit.evaluation.samples import Predictions, Samples
-from featurekit.models.learner import ALL_INPUTS, Model
+from featurekit.extractors.features import Features
+from featurekit.models.harmonised import combats_of, harmonise_dataset
+from featurekit.models.learner import ALL_INPUTS, Dataset, Model
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes.base import Outcome
 from featurekit.settings import Settings
 from featurekit.storage import arrays_under, from_jsonable, prefixed, read_record, write_record
 from featurekit.study.design import Design
+from featurekit.study.formulas import NamedFormula
 from featurekit.study.publishing import StudyFolder
 from featurekit.study.saved_model import SavedModel
 from featurekit.study.subjects import samples_of
@@ -137,6 +140,10 @@ class FittedModels:
         """One model as it was fitted in each fold of the first repeat."""
         return [self.fits[model, split].model for split in self.design.first_folds]
 
+    def in_every_fold(self, model: ModelSpec) -> list[Model]:
+        """One model in each fold of every repeat that it was fitted in. Only the first repeat's have their steps."""
+        return [self.fits[model, split].model for split in self.design.folds if (model, split) in self.fits]
+
     def final(self, model: ModelSpec) -> Model:
         """One model as it was fitted on all training patients."""
         return self.fits[model, self.design.final].model
@@ -166,6 +173,8 @@ class FittedStudy(StudyPredictions):
     unpooled: np.ndarray
     summaries: Mapping[Scan, ScanSummary]  # empty for a table of features
     notes: Sequence[Note]
+    #: Each lesion's features. Those of a validation are already harmonised, and a backbone's are its frozen ones.
+    features: Mapping[str, Features]
     fitted: FittedModels | None = None  # None in a validation, which fits nothing
 
     @property
@@ -176,6 +185,29 @@ class FittedStudy(StudyPredictions):
     def primary_by_fold(self) -> list[Model]:
         """The primary model that made the predictions of each fold of the main set's first repeat."""
         return self.fitted.by_fold(self.primary) if self.fitted else [self.saved.model]
+
+    @property
+    def final_models(self) -> dict[ModelSpec, Model]:
+        """The models of all training patients whose features this study has, the primary one first."""
+        saved = {self.primary: self.saved.model, **self.saved.others}
+        if self.fitted:
+            return {spec: self.fitted.final(spec) for spec in saved}
+        return {spec: model for spec, model in saved.items() if spec in self.main.predictions}
+
+    @property
+    def training_rows(self) -> np.ndarray:
+        """The rows on which the final models were trained, or all rows of a validation."""
+        return self.fitted.design.final.train if self.fitted else np.arange(len(self.samples))
+
+    def formula_of(self, spec: ModelSpec, model: Model) -> NamedFormula | None:
+        """The formula of a model of the first repeat, or None if it is not linear."""
+        names = [] if spec.is_network else [name for inputs in model.inputs for name in self.features[inputs].names]
+        return NamedFormula.of(spec, model.steps, names, self.saved.description)
+
+    def inputs_of(self, model: Model, rows: np.ndarray) -> Features:
+        """The features of some lesions as the steps of a model of the first repeat take them."""
+        dataset = Dataset(self.outcome, self.samples, self.features, rows)
+        return harmonise_dataset(combats_of(model), dataset).features(model.inputs)
 
 
 def source_of(sites: Iterable[str], training_sites: Iterable[str]) -> str:

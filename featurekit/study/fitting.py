@@ -1,5 +1,6 @@
 """Carrying a design out: fitting its models, and testing the primary one against chance and saving it."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -51,9 +52,13 @@ def fit_study(design: Design, settings: Settings, output: StudyFolder) -> Fitted
         unpooled=fitted.predictions(primary, design.first_folds, UNPOOLED).outputs[0],
         summaries=design.source.summaries,
         notes=[*subjects.cohort.notes(), *notes, *design.notes, *unseen_notes(design.covariates, subjects.cohort)],
+        features=design.dataset.cohort_features,
         fitted=fitted,
     )
-    study.saved.save(output.staged / "model")
+    if primary.is_own_estimator:
+        shutil.rmtree(output.staged / "model", ignore_errors=True)  # a fine-tuned backbone is of no use without it
+    else:
+        study.saved.save(output.staged / "model")
     phase_sets = fitted.with_some_phases("given") if design.network else None
     write_predictions(output.staged / "predictions.csv", study, main.predictions, phase_sets)
     if study.test:

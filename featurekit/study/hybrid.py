@@ -17,13 +17,15 @@ from featurekit.extractors.registry import distinct_extractor_names, has_radiomi
 from featurekit.extractors.simple_features import simple_features
 from featurekit.models.clinical_model import ClinicalLearner
 from featurekit.models.harmonised import HarmonisedLearner
+from featurekit.models.lasso import LassoLearner
 from featurekit.models.learner import Dataset, Learner, Model
+from featurekit.models.own_estimator import OwnEstimatorLearner, require_usable
 from featurekit.models.paper_pipeline import PaperLearner
 from featurekit.models.ridge import RidgeLearner
-from featurekit.models.specs import COMBINED, FROZEN, IMAGES, Family, ModelSpec, parse_headline
+from featurekit.models.specs import ELASTIC_NET, FROZEN, IMAGES, Family, ModelSpec, parse_headline
 from featurekit.models.stable_features import StableFeatureLearner
 from featurekit.outcomes.operating_point import refuse_operating_point
-from featurekit.settings import DEFAULT_CLASSIFIER, JOIN, RADIOMICS, Settings
+from featurekit.settings import COMBINED, COMBINED_LASSO, DEFAULT_CLASSIFIER, JOIN, LASSO, RADIOMICS, Settings
 from featurekit.storage import from_jsonable, write
 from featurekit.study.checking import write_check
 from featurekit.study.clinical_variables import covariate_features
@@ -113,40 +115,64 @@ def design_fine_tune(settings: Settings, check: EarlyCheck) -> Design:
 
 def learners_for(dataset: Dataset, settings: Settings, models: Sequence[ModelSpec]) -> list[Learner]:
     """The learners that fit these models. Classifiers on the same features share one selection of them."""
-    learners: list[Learner] = [RidgeLearner(model) for model in models if model.kind.family is Family.RIDGE]
-    learners += [ClinicalLearner(model) for model in models if model.kind.family is Family.REGRESSION]
+    learners: list[Learner] = []
+    seed = settings.validation.seed
+    for model in models:
+        match model.kind.family:
+            case Family.RIDGE:
+                learners.append(RidgeLearner(model))
+            case Family.LASSO:
+                learners.append(LassoLearner(model, settings.lasso, seed))
+            case Family.REGRESSION:
+                learners.append(ClinicalLearner(model, settings.lasso if model.uses_lasso else None, seed))
+            case Family.OWN:
+                learners.append(OwnEstimatorLearner(model, settings.estimators[model.learner], seed))
     selecting = [model for model in models if model.selects_features]
     for features in dict.fromkeys(model.features for model in selecting):
         sharing = [model for model in selecting if model.features == features]
-        learners.append(
-            PaperLearner(sharing, (dataset.selection_input(features),), settings.grid.keep, settings.validation.seed)
-        )
+        learners.append(PaperLearner(sharing, (dataset.selection_input(features),), settings.grid.keep, seed))
     return learners
 
 
 def _primary_model(settings: Settings, features: Sequence[str]) -> ModelSpec:
     """The model that --headline declares. Options that cannot take effect with it are refused."""
-    primary = parse_headline(settings.grid.headline, features)
+    primary = _as_penalised(parse_headline(settings.grid.headline, features), settings)
     if primary.is_combined and not settings.cohort.covariate:
-        raise InputError("--headline combined needs clinical columns. Name them, as in --covariate age.")
-    if primary.selects_features:
+        raise InputError(
+            f"--headline {settings.grid.headline} needs clinical columns. Name them, as in --covariate age."
+        )
+    if primary.is_own_estimator:
+        why = f"needs a model that can be stored, and {primary.learner} is an estimator of your own"
+        configuration.refuse_options(settings, ["keep_weights", "robustness", "drop_unstable"], why)
+    if primary.has_own_rule:
         configuration.refuse_options(
             settings, ["evidence"], "draws the default model's heat maps, and --headline is another"
         )
         cause = f"--headline {settings.grid.headline} has a threshold of its own, which cannot be moved"
         refuse_operating_point(settings.task, f"{cause}. Leave out one of the two")
-    elif set(settings.grid.classifier) <= {DEFAULT_CLASSIFIER}:
+    models = [primary, *(ModelSpec(primary.features, name) for name in settings.grid.classifier)]
+    if not any(model.uses_lasso for model in models):
+        why = "is for the LASSO, which neither --headline nor --classifier names"
+        configuration.refuse_options(settings, ["penalty", "l1_ratio"], why)
+    if not any(model.selects_features for model in models):
         configuration.refuse_options(
             settings, ["keep"], "is for the published classifiers, and --classifier names none"
         )
     return primary
 
 
+def _as_penalised(model: ModelSpec, settings: Settings) -> ModelSpec:
+    """The model under the name of the elastic net, if it is a LASSO that --l1-ratio makes one."""
+    if model.uses_lasso and settings.lasso.l1_ratio < 1:
+        return replace(model, learner=model.learner.replace(LASSO, ELASTIC_NET))
+    return model
+
+
 def _checked_subjects(cohort: Cohort, settings: Settings, check: EarlyCheck) -> Subjects:
     """The lesions of the task. Whatever the sheet alone shows to be wrong is refused here, before a network runs."""
     subjects = Subjects.of_task(cohort, settings.task).raise_on_errors()
     primary = _primary_model(settings, settings.backbone.model)
-    _grid_learners(subjects, primary, settings)
+    _grid_learners(subjects, settings)
     if settings.grid.drop_unstable and not any(map(has_radiomics, settings.backbone.model)):
         raise InputError(
             "--drop-unstable drops radiomics features, and --model names none. Say --model radiomics or "
@@ -203,7 +229,8 @@ def _design(
     if covariates := subjects.covariates(settings.cohort):
         simple[COVARIATES] = covariate_features(covariates, subjects.cohort)
         comparators += [COVARIATES, IMAGES if primary.is_combined else COMBINED]
-    grid = [ModelSpec(name, learner) for name in names for learner in _grid_learners(subjects, primary, settings)]
+    learners = _grid_learners(subjects, settings)
+    grid = [_as_penalised(ModelSpec(name, learner), settings) for name in names for learner in learners]
     dataset = Dataset.whole(subjects.outcome, subjects.samples, {**features, **simple})
     validation, final = settings.validation, subjects.final_split()
     repeats = max(validation.repeats, validation.grid_repeats)
@@ -226,17 +253,21 @@ def _design(
     )
 
 
-def _grid_learners(subjects: Subjects, primary: ModelSpec, settings: Settings) -> list[str]:
-    """The learners of the grid. The published classifiers apply only to classes."""
-    applicable = (DEFAULT_CLASSIFIER, *subjects.outcome.classifiers)
+def _grid_learners(subjects: Subjects, settings: Settings) -> list[str]:
+    """The learners of the grid. Those that follow feature selection apply only to classes."""
+    for name, estimator in settings.estimators.items():
+        require_usable(name, estimator, subjects.outcome)
+    headline = settings.grid.headline.rpartition(":")[2]
+    applicable = (DEFAULT_CLASSIFIER, LASSO, *subjects.outcome.classifiers, *settings.estimators)
     stated = settings.grid.classifier if "classifier" in configuration.given_options(settings) else ()
-    if other := [name for name in (primary.learner, *stated) if name not in (COMBINED, *applicable)]:
+    if other := [name for name in (headline, *stated) if name not in (COMBINED, COMBINED_LASSO, *applicable)]:
         raise InputError(f"{listed(other)} tells classes apart, and does not apply to this task. Leave it out.")
     if not subjects.outcome.classifiers:
         configuration.refuse_options(
             settings, ["keep"], "is for the published classifiers, which only tell classes apart"
         )
-    return [name for name in dict.fromkeys((DEFAULT_CLASSIFIER, *settings.grid.classifier)) if name in applicable]
+    names = dict.fromkeys((DEFAULT_CLASSIFIER, *settings.grid.classifier, headline))
+    return [name for name in names if name in applicable]
 
 
 def _with_other_outlines(design: Design, extraction: Extraction, settings: Settings) -> Design:

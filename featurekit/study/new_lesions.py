@@ -22,7 +22,7 @@ from featurekit.extractors.features import COVARIATES, SIZE, SUV_MAX, Features
 from featurekit.extractors.known_patients import pixel_digests
 from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.registry import distinct_extractor_names, extractor_names
-from featurekit.extractors.simple_features import lesion_sizes, suv_max
+from featurekit.extractors.simple_features import SIZE_NAMES, lesion_sizes, suv_max
 from featurekit.models.specs import ModelSpec
 from featurekit.settings import Settings
 from featurekit.study import compatibility
@@ -70,7 +70,7 @@ def with_simple_features(new: NewLesions, saved: SavedModel, covariates: Sequenc
     """The lesions with their size, SUVmax and covariates too, as far as a saved model takes those."""
     features, filled_in = dict(new.features), new.filled_in
     if SIZE in saved.inputs and new.cohort.masked:
-        features[SIZE] = Features.single_block(lesion_sizes(new.cohort, new.summaries))
+        features[SIZE] = Features.single_block(lesion_sizes(new.cohort, new.summaries), SIZE_NAMES)
     images = saved.description.images
     if images and SUV_MAX in saved.inputs and (uptake := suv_max(new.cohort, new.summaries, images.pet_phases)):
         features[SUV_MAX] = uptake

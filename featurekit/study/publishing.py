@@ -45,7 +45,8 @@ class StudyFolder:
         earlier_digests, earlier_names = read_record(self.folder / _LEDGER) or ({}, [])
         files = [name for name in new_names if name != _MODEL]
         write_record(self.staged / _LEDGER, {name: _digest(self.staged / name) for name in files}, files)
-        old_names = [name for name in {*earlier_names, *new_names} if (self.folder / name).exists()]
+        of_a_study = [_MODEL] if RESULTS in earlier_names else []  # which must go even if the new study saves none
+        old_names = [name for name in {*earlier_names, *new_names, *of_a_study} if (self.folder / name).exists()]
         written = [name for name in old_names if name in earlier_digests]
         edited = any(not np.array_equal(_digest(self.folder / name), earlier_digests[name]) for name in written)
         if not edited and all(same_content(self.folder / name, self.staged / name) for name in old_names):

@@ -25,7 +25,7 @@ from featurekit.imaging.files import reporting_decode_errors, require_exists
 from featurekit.imaging.suv import PET
 from featurekit.imaging.windows import NAMED
 from featurekit.models.learner import Model
-from featurekit.models.specs import ModelSpec, Role
+from featurekit.models.specs import Family, ModelSpec, Role, learner_kind
 from featurekit.models.training_distribution import TrainingDistribution
 from featurekit.outcomes import AnyOutcome
 from featurekit.settings import CropSettings, RadiomicsSettings
@@ -42,6 +42,7 @@ from featurekit.storage import (
     write,
     write_json,
 )
+from featurekit.study.history import RESULTS, stored_summary
 from featurekit.study.migrations.old_json import migrate_model
 from featurekit.training.blueprint import Blueprint
 
@@ -246,6 +247,13 @@ def find_model(path: Path) -> Path:
         return path / "model"
     if not (path / "model.json").exists() and (below := sorted(path.glob("*/model/model.json"))):
         raise InputError(f"{path} is no model itself. Name one of {listed(file.parent for file in below)}.")
+    study = path.parent if path.name == "model" and not path.exists() else path
+    learner = stored_summary(study / RESULTS).get("primary_model", {}).get("learner")
+    if learner and learner_kind(learner).family is Family.OWN:
+        raise InputError(
+            f"This study has no saved model, since {learner} is an estimator of your own. To score it on other "
+            "patients, put them in the same sheet, and give them the value test in a column split."
+        )
     return path
 
 

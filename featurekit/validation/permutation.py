@@ -82,7 +82,7 @@ def refitted_p_value(
         return None
     if learner.slow:
         log.warning(
-            "Each of %s permutations repeats the feature selection in every fold, which can take hours. "
+            "Each of %s permutations repeats the whole fit in every fold, which can take hours. "
             "--permutations sets fewer.",
             f"{settings.permutations:,}",
         )

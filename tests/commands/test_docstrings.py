@@ -20,6 +20,8 @@ TYPES_IN_WORDS = {
     "FilePath": "path",
     "Sheet": "path or DataFrame",
     "Names": "str or list of str",
+    "Classifiers": "str, mapping from names to estimators, or a list of them",
+    "str | float": "str or float",
     "Times": "float or list of float",
     "ByPhase": "one value, or a mapping from phases to values",
     "Pairs": "mapping, or NAME=VALUE once or in a list",

@@ -15,12 +15,13 @@ from featurekit.extractors.features import COVARIATES, TABLE, Features
 from featurekit.models.clinical_model import ClinicalLearner
 from featurekit.models.learner import ALL_INPUTS, Dataset, FitContext
 from featurekit.models.ridge import RidgeLearner
-from featurekit.models.specs import CLINICAL, COMBINED, ModelSpec
+from featurekit.models.specs import CLINICAL, ModelSpec
 from featurekit.outcomes import Classes, Regression, Survival
 from featurekit.outcomes.classes.threshold import Threshold
 from featurekit.outcomes.operating_point import OperatingPoint
 from featurekit.outcomes.small_sample import SmallSample
 from featurekit.outcomes.survival.patients import targets_of
+from featurekit.settings import COMBINED
 from featurekit.steps import apply_steps
 from featurekit.storage import to_jsonable
 from featurekit.validation import splits

@@ -18,7 +18,8 @@ from featurekit.cohort.reading import shown_views
 from featurekit.errors import listed
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.cnn.extractor import CnnExtractor
-from featurekit.models.harmonised import linear_form_of
+from featurekit.models.formula import formula_of
+from featurekit.models.harmonised import combats_of
 from featurekit.models.specs import IMAGES
 from featurekit.outcomes.base import ExampleCase, Outcome
 from featurekit.report.formatting import joined, lesion_name, number
@@ -142,7 +143,7 @@ class Examples(Analysis, omit_defaults=True):
                 f"Below each crop is the evidence of {model}, which never saw that patient: "
                 f"{presenter.evidence_colours}. {unmapped} no place on the map."
             )
-        if record.primary.backbone and record.command == "select-and-classify" and not record.primary.selects_features:
+        if record.primary.backbone and record.command == "select-and-classify" and not record.primary.has_own_rule:
             return "Add --evidence to see where the model found its evidence."
         return ""
 
@@ -195,12 +196,15 @@ def _thumbnails(study: FittedStudy, lesion: Lesion, case: ExampleCase) -> tuple[
 def _heat_maps(
     study: FittedStudy, fitted: FittedModels, backbone: CnnExtractor, lesion: Lesion, case: ExampleCase
 ) -> tuple[bytes, None]:
-    """What spoke for the prediction in the eyes of that fold's ridge on the images, which never saw the patient."""
+    """What spoke for the prediction in the eyes of that fold's model of the images, which never saw the patient."""
     predictions, phases, width = study.main.primary, study.cohort.phases, sum(backbone.recipe.stages)
-    ridge = study.primary.as_comparator(IMAGES) if study.primary.is_combined else study.primary
-    model = fitted.by_fold(ridge)[predictions.folds[0, case.lesion]]
-    shown = fitted.design.dataset.of_rows(predictions.rows[[case.lesion]])
-    slopes, means = linear_form_of(model, shown, case.direction)
+    of_images = study.primary.as_comparator(IMAGES) if study.primary.is_combined else study.primary
+    model = fitted.by_fold(of_images)[predictions.folds[0, case.lesion]]
+    row, formula = predictions.rows[case.lesion], formula_of(model.steps)
+    assert formula is not None
+    for combat in combats_of(model).values():
+        formula = formula.before_combat(combat, study.samples.sites[row])
+    slopes, means = formula.line_through(study.features[of_images.features].values[row], case.direction)
     tiles = []
     for scan in lesion.scans:
         columns = slice(phases.index(scan.phase) * width, (phases.index(scan.phase) + 1) * width)

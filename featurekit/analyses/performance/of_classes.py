@@ -1,10 +1,11 @@
 """How a model of classes is shown: its threshold, its rates and its counts (tables/counts.csv, scores-by-class.csv)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from featurekit.analyses.performance.class_figures import class_figures
-from featurekit.analyses.performance.presenter import Presenter
+from featurekit.analyses.performance.presenter import PROBABILITIES, Presenter, Scale
 from featurekit.analyses.record import Evaluation, Record
 from featurekit.errors import counted, listed
 from featurekit.evaluation.intervals import Estimate
@@ -67,11 +68,13 @@ class ClassPresenter(Presenter):
             self.convention = f"positive class: {self.positive.removeprefix('class ')}"
             self.achievement = f"tells {shown[1]} from {shown[0]} with an AUC"
             self.effect_name = f"Odds ratio for {self.positive}"
+            self.linear_score = f"the log odds of {self.positive}"
         else:
             classes = f"the {len(shown)} classes" if len(shown) > _MOST_LISTED else in_words(shown)
             self.convention = "scores are means over classes, each against the rest"
             self.achievement = f"tells {classes} apart with a macro AUC"
             self.effect_name = "Odds ratio"
+            self.linear_score = f"the log odds of the class in brackets against {shown[0]}"
 
     def full_name(self, key: str) -> str:
         return joined(self.metric_names[key], self._of_class() if key in _OF_A_CLASS else "")
@@ -113,7 +116,7 @@ class ClassPresenter(Presenter):
 
     def decision_rule(self, scores: ClassScores) -> str:
         primary, threshold, aim = self.record.primary, self.record.headline.threshold, self.outcome.aim
-        if primary.selects_features:
+        if primary.has_own_rule:
             return "The classifier made its calls by its own rule, with no threshold chosen for this task."
         if not self.positive:
             relative = "" if primary.is_network else " relative to its proportion of the training lesions"
@@ -181,6 +184,17 @@ class ClassPresenter(Presenter):
         if group is None:
             return classes[1] if rises else classes[0]
         return classes[group] if rises else f"a class other than {classes[group]}"
+
+    def score_link(self, constants: Mapping[str, float]) -> str:
+        if self.positive:
+            return f"The probability of {self.positive} is 1 / (1 + exp(-score))."
+        first = self.outcome.shown_classes[0]
+        return (
+            f"With a score of 0 for {first}, a class's probability is exp(score) over the sum of that for all classes."
+        )
+
+    def prediction_scales(self, constants: Mapping[str, float], lowest: float, highest: float) -> list[Scale]:
+        return [(f"Probability of {self.positive}", {f"{p:g}": math.log(p / (1 - p)) for p in PROBABILITIES})]
 
     def calibration_shown(self, scores: ClassScores) -> str:
         return "The calibration plot, and the Brier score in the table of scores."

@@ -1,14 +1,15 @@
 """How a model of a continuous outcome is shown."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from featurekit.analyses.performance.presenter import Presenter
+from featurekit.analyses.performance.presenter import Presenter, Scale
 from featurekit.analyses.record import Evaluation, Record
 from featurekit.outcomes.regression import RegressionScores
 from featurekit.report.formatting import known, number, with_ci
 from featurekit.report.parts import Figure
-from featurekit.report.plotting import GREY, panels
+from featurekit.report.plotting import GREY, panels, round_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,6 +44,7 @@ class RegressionPresenter(Presenter):
         self._quantity = self.outcome.title or "the outcome"
         self.title = f"Predicting {self.outcome.title or 'a quantity'}"
         self.achievement = f"predicts {self._quantity} with an R²"
+        self.linear_score = f"its prediction of {self._quantity}"
         self.effect_name = f"Difference in {self._quantity}"
 
     def score_rows(self, scores: RegressionScores, across: str) -> dict[str, str]:
@@ -84,6 +86,14 @@ class RegressionPresenter(Presenter):
 
     def direction(self, group: int | None, *, rises: bool) -> str:
         return f"a {'higher' if rises else 'lower'} value of {self._quantity}"
+
+    def score_link(self, constants: Mapping[str, float]) -> str:
+        return f"The score is the prediction of {self._quantity}."
+
+    def prediction_scales(self, constants: Mapping[str, float], lowest: float, highest: float) -> list[Scale]:
+        return [
+            (f"Prediction of {self._quantity}", {f"{value:.10g}": value for value in round_values(lowest, highest)})
+        ]
 
     def calibration_shown(self, scores: RegressionScores) -> str:
         return "The plot of predicted against observed values, and the mean error in the table of scores."

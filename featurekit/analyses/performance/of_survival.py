@@ -1,13 +1,15 @@
 """How a model of the time to an event is shown (tables/risk-groups.csv, horizons.csv)."""
 
+import math
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from featurekit.analyses.performance.presenter import Presenter
+from featurekit.analyses.performance.presenter import PROBABILITIES, Presenter, Scale
 from featurekit.analyses.performance.survival_figures import survival_figures
 from featurekit.analyses.record import Evaluation, Record
 from featurekit.errors import counted
 from featurekit.outcomes.survival.scores import SurvivalScores
-from featurekit.report.formatting import CI, capitalised, duration, joined, known, p_value, percent, with_ci
+from featurekit.report.formatting import CI, capitalised, duration, in_words, joined, known, p_value, percent, with_ci
 from featurekit.report.parts import Block, Figure, Folded, Row, Table
 
 _TIME_UNIT = "Times are in the unit in which follow-up was recorded, or in days if it was recorded as dates."
@@ -36,6 +38,7 @@ class SurvivalPresenter(Presenter):
     )
     prior = "(SD 5), which kept them finite where a category has no event"
     convention = "a higher risk means an earlier event"
+    linear_score = "the log hazard ratio against the mean training patient"
     effect_name = "Hazard ratio"
 
     def __init__(self, record: Record[SurvivalScores]) -> None:
@@ -105,6 +108,26 @@ class SurvivalPresenter(Presenter):
 
     def direction(self, group: int | None, *, rises: bool) -> str:
         return "an earlier event" if rises else "a later event"
+
+    def score_link(self, constants: Mapping[str, float]) -> str:
+        chances = [f"{chance:.4g} at time {time}" for time, chance in self._baseline_survival(constants).items()]
+        return (
+            "The probability of being free of the event is S raised to the power exp(score), where S is "
+            f"{in_words(chances)}. The risk is high above a score of {constants['high_risk_above']:.4g}."
+        )
+
+    def prediction_scales(self, constants: Mapping[str, float], lowest: float, highest: float) -> list[Scale]:
+        return [
+            (
+                f"Probability of being free of the event at time {time}",
+                {f"{p:g}": math.log(math.log(p) / math.log(chance)) for p in PROBABILITIES},
+            )
+            for time, chance in self._baseline_survival(constants).items()
+            if 0 < chance < 1
+        ]
+
+    def _baseline_survival(self, constants: Mapping[str, float]) -> dict[str, float]:
+        return dict(zip(map(duration, self.outcome.horizons), constants.values()))
 
     def calibration_shown(self, scores: SurvivalScores) -> str:
         is_examined = any(known(horizon.brier) for horizon in scores.horizons)

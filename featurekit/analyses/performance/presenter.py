@@ -6,6 +6,11 @@ from typing import Any, ClassVar
 from featurekit.analyses.record import Evaluation, Record
 from featurekit.report.parts import Block, Figure
 
+#: An axis of predictions: its title, and the linear score at each of its labels.
+Scale = tuple[str, dict[str, float]]
+#: The probabilities that such an axis marks, those first that should keep their label where room is short.
+PROBABILITIES = (0.5, 0.1, 0.9, 0.3, 0.7, 0.01, 0.99, 0.05, 0.95, 0.2, 0.8, 0.4, 0.6, 0.001, 0.999)
+
 
 class Presenter:
     """The words, tables and figures of one kind of outcome. Any `scores` are of that outcome's `scores_type`."""
@@ -30,6 +35,7 @@ class Presenter:
     convention: str  # what a reader must know to read the scores
     achievement: str  # "the model ... of 0.81", so it ends in the leading metric's name
     effect_name: str  # what a coefficient of the clinical model is shown as
+    linear_score: str  # "The model's score, which is ..."
 
     def __init__(self, record: Record[Any]) -> None:
         self.record = record
@@ -86,4 +92,12 @@ class Presenter:
 
     def direction(self, group: int | None, *, rises: bool) -> str:
         """What a feature speaks for, given whether it raises the linear score, which may be that of a `group`."""
+        raise NotImplementedError
+
+    def score_link(self, constants: Mapping[str, float]) -> str:
+        """Sentences on how a linear model's score becomes its prediction, given the outcome's `formula_constants`."""
+        raise NotImplementedError
+
+    def prediction_scales(self, constants: Mapping[str, float], lowest: float, highest: float) -> list[Scale]:
+        """The last axes of a nomogram whose scores run from `lowest` to `highest`."""
         raise NotImplementedError

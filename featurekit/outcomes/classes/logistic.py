@@ -1,8 +1,10 @@
 """Logistic regression on a few columns. With more than two classes it is multinomial, against the first."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from featurekit.evaluation.likelihood import PRIOR_STD, Coefficients, Derivatives, minimise, standard_errors
+from featurekit.evaluation.likelihood import PRIOR_STD, Coefficients, Derivatives, Likelihood, minimise, standard_errors
 from featurekit.evaluation.samples import Samples, group_means, integer_codes
 
 _SITE_PRIOR_PRECISION = 1e-4  # nearly flat; it only keeps the intercept finite at a site with one class
@@ -83,3 +85,40 @@ class Logistic:
 def _side_by_side(by_class: np.ndarray) -> np.ndarray:
     """Reshape (fits, classes, lesions, terms) to (fits, lesions, classes times terms)."""
     return by_class.transpose(0, 2, 1, 3).reshape(len(by_class), by_class.shape[2], -1)
+
+
+@dataclass(frozen=True)
+class ClassLikelihood(Likelihood):
+    """The binomial or multinomial likelihood. `truth` says which lesions are of each equation's class.
+
+    Two classes have one equation, for the log odds. More have one each, with no reference class, as in glmnet.
+    """
+
+    truth: np.ndarray
+
+    @property
+    def equations(self) -> int:
+        return self.truth.shape[1]
+
+    def loss(self, scores: np.ndarray) -> np.ndarray:
+        return (self.weights * (self._log_totals(scores)[:, 0] - (self.truth * scores).sum(axis=1))).sum(axis=1)
+
+    def gradient(self, scores: np.ndarray) -> np.ndarray:
+        return self.weights[:, None] * (self._probabilities(scores) - self.truth)
+
+    def hessian(self, scores: np.ndarray, design: np.ndarray, of_equation: np.ndarray) -> np.ndarray:
+        probabilities, weights = self._probabilities(scores), self.weights[:, None]
+        if self.equations == 1:
+            return design * (weights * probabilities * (1 - probabilities)) @ design.mT
+        expected = design * (of_equation.mT @ probabilities)
+        same_equation = of_equation.mT @ of_equation
+        return (weights * expected @ design.mT) * same_equation - weights * expected @ expected.mT
+
+    def _probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return np.exp(scores - self._log_totals(scores))
+
+    def _log_totals(self, scores: np.ndarray) -> np.ndarray:
+        if self.equations == 1:
+            return np.maximum(scores, 0) + np.log1p(np.exp(-np.abs(scores)))
+        highest = scores.max(axis=1, keepdims=True)
+        return highest + np.log(np.exp(scores - highest).sum(axis=1, keepdims=True))

@@ -12,19 +12,19 @@ from featurekit.cohort.censoring import refuse_censored_label
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.cohort.phases import natural_sort_key
 from featurekit.errors import InputError, Note, Problem, counted, listed
-from featurekit.evaluation.likelihood import Coefficients
+from featurekit.evaluation.likelihood import Coefficients, Likelihood
 from featurekit.evaluation.samples import Predictions, Samples
 from featurekit.outcomes.base import ExampleCase, Metric, Outcome, Scores, StandardError, Terms
 from featurekit.outcomes.classes import delong, denominators, labels, metrics, scores
 from featurekit.outcomes.classes.counts import count_predictions
 from featurekit.outcomes.classes.curves import curves, roc
 from featurekit.outcomes.classes.labels import BUILT_IN
-from featurekit.outcomes.classes.logistic import Logistic, logistic_regression
+from featurekit.outcomes.classes.logistic import ClassLikelihood, Logistic, logistic_regression
 from featurekit.outcomes.classes.softmax import PredictClass, Softmax, calibrate
 from featurekit.outcomes.classes.threshold import Threshold, fewest_lesions_for, operating_point_class
 from featurekit.outcomes.operating_point import OperatingPoint, refuse_operating_point
 from featurekit.outcomes.small_sample import SmallSample, check_sample_size
-from featurekit.settings import PAPER_CLASSIFIERS, TaskSettings
+from featurekit.settings import FURTHER_CLASSIFIERS, PAPER_CLASSIFIERS, TaskSettings
 from featurekit.steps import Linear, Step, apply_steps
 from featurekit.storage import to_jsonable
 
@@ -56,7 +56,7 @@ class Classes(Outcome, frozen=True, tag="classes"):
         effective_patients="patients of the rarer class",
         regression_name="logistic regression",
     )
-    classifiers: ClassVar[tuple[str, ...]] = PAPER_CLASSIFIERS
+    classifiers: ClassVar[tuple[str, ...]] = (*PAPER_CLASSIFIERS, *FURTHER_CLASSIFIERS)
 
     @classmethod
     def of(cls, name: str, classes: Sequence[str], class_labels: dict[str, list[str]] | None = None) -> "Classes":
@@ -220,6 +220,9 @@ class Classes(Outcome, frozen=True, tag="classes"):
 
     def fit_regression(self, design: np.ndarray, labellings: np.ndarray, samples: Samples) -> Coefficients:
         return logistic_regression(design, self._indicators(labellings), samples)
+
+    def likelihood(self, labellings: np.ndarray, included: np.ndarray) -> Likelihood:
+        return ClassLikelihood(included.astype(float), self.ridge_targets(labellings).mT)
 
     def fit_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
         count, log_odds = len(self.classes), scores.T[None]

@@ -1,16 +1,19 @@
 """Cox proportional hazards regression, with Efron's method for tied times. Every array has one row per patient."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from featurekit.evaluation.intervals import REFIT_INFLATION, UNKNOWN, Estimate, wald_interval
-from featurekit.evaluation.likelihood import PRIOR_STD, Coefficients, Derivatives, minimise
+from featurekit.evaluation.likelihood import PRIOR_STD, Coefficients, Derivatives, ScoreTest, minimise
 from featurekit.evaluation.samples import Predictions
+from featurekit.outcomes.survival.kaplan_meier import survival_at
 from featurekit.outcomes.survival.patients import EVENT, TIME
 
 _SMALLEST_HAZARD = 1e-200  # relative to the highest; a step that goes below it has overshot
 _FLAT_PRIOR = 100.0  # a standard deviation: it changes no printed digit, but keeps a perfect ranking's fit finite
+_NO_PRIOR = 1e4  # the same where six digits must agree with R
 _LARGEST_ERROR = 3.0  # of the log hazard ratio; beyond it the interval spans more than five powers of ten
 
 
@@ -52,7 +55,7 @@ class _PartialLikelihood:
 
     def __init__(self, design: np.ndarray, times: np.ndarray, events: np.ndarray) -> None:
         self.fits = np.arange(len(design))[:, None]
-        order = np.lexsort((~events, times))
+        self.order = order = np.lexsort((~events, times))
         times, events = times[self.fits, order], events[self.fits, order]
         self.design = (design - design.mean(axis=1, dtype=float, keepdims=True))[self.fits, order]
         self.events = events[..., None]
@@ -65,8 +68,12 @@ class _PartialLikelihood:
         #: For each event: the share of those tied with it that Efron takes to have gone before it.
         self.gone = ((places - self.tie_start) / (self.tie_end - self.tie_start))[..., None]
 
-    def at(self, slopes: np.ndarray) -> Derivatives:
-        """Return the negative log likelihood of each fit, with its gradient and Hessian."""
+    def at(self, slopes: np.ndarray, event_weights: np.ndarray | None = None) -> Derivatives:
+        """Return the negative log likelihood of each fit, with its gradient and Hessian.
+
+        With (fits, patients) `event_weights`, each event's share of the gradient and the Hessian is multiplied by that.
+        """
+        weights = 1 if event_weights is None else event_weights[self.fits, self.order, None]
         design, events = self.design, self.events
         risks = design @ slopes[..., None]
         risks -= risks.max(axis=1, keepdims=True)
@@ -75,10 +82,10 @@ class _PartialLikelihood:
         overshot = totals.min(axis=(1, 2)) < _SMALLEST_HAZARD
         totals = np.maximum(totals, _SMALLEST_HAZARD)
         means = self._over_patients_at_risk(hazards * design) * (events / totals)
-        expected_events = hazards * self._over_events_seen(events / totals)
+        expected_events = hazards * self._over_events_seen(weights * events / totals)
         loss = (np.log(totals) - risks * events).sum(axis=(1, 2))
-        gradient = (expected_events - events).mT @ design
-        hessian = design.mT @ (expected_events * design) - means.mT @ means
+        gradient = (expected_events - weights * events).mT @ design
+        hessian = design.mT @ (expected_events * design) - (weights * means).mT @ means
         return np.where(overshot, np.inf, loss), gradient[:, 0], hessian
 
     def _over_patients_at_risk(self, of_patients: np.ndarray) -> np.ndarray:
@@ -99,6 +106,38 @@ def _running_sums(values: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(values), values.shape[1] + 1, values.shape[2]))
     np.cumsum(values, axis=1, out=sums[:, 1:])
     return sums
+
+
+def proportional_hazards_tests(
+    design: np.ndarray, times: np.ndarray, events: np.ndarray, strata: np.ndarray, variables: Sequence[np.ndarray]
+) -> list[ScoreTest]:
+    """Test whether each variable's hazard ratio changes with time, and last whether any does, as R's cox.zph does.
+
+    It is Grambsch and Therneau's score test, on the time scale of the Kaplan-Meier curve. `design` is (patients,
+    terms), and `variables` has each one's terms.
+    """
+    from scipy.special import chdtrc
+
+    sizes = [len(terms) for terms in variables]
+    design = design[None, :, np.concatenate(variables)]
+    slopes = fit_cox(design, times[None], events[None], strata=strata, prior_deviation=_NO_PRIOR).slopes
+    clock = 1 - survival_at(times, events, np.nextafter(times, -np.inf))
+    clock -= clock[events].mean()
+    members = [strata == stratum for stratum in np.unique(strata)]
+    likelihoods = [_PartialLikelihood(design[:, rows], times[None, rows], events[None, rows]) for rows in members]
+
+    def weighted(power: int) -> list[np.ndarray]:
+        """The gradient and Hessian, with each event weighted by a power of its time."""
+        parts = [one.at(slopes, clock[None, rows] ** power)[1:] for one, rows in zip(likelihoods, members)]
+        return [np.sum(part, axis=0)[0] for part in zip(*parts)]
+
+    (_, information), (scores, cross), (_, of_changes) = map(weighted, range(3))
+    covariance = of_changes - cross @ np.linalg.pinv(information, hermitian=True) @ cross
+    tests, every_term = [], np.arange(sum(sizes))
+    for terms in (*np.split(every_term, np.cumsum(sizes)[:-1]), every_term):
+        statistic = scores[terms] @ np.linalg.pinv(covariance[np.ix_(terms, terms)], hermitian=True) @ scores[terms]
+        tests.append(ScoreTest(float(statistic), len(terms), float(chdtrc(len(terms), statistic))))
+    return tests
 
 
 def hazard_ratio(patients: Predictions) -> Estimate:

@@ -10,14 +10,15 @@ import numpy as np
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.errors import InputError, Note, Problem, counted
 from featurekit.evaluation.intervals import UNKNOWN, bootstrap_weights, concordance_from_draws
-from featurekit.evaluation.likelihood import Coefficients
+from featurekit.evaluation.likelihood import Coefficients, Likelihood, ScoreTest
 from featurekit.evaluation.samples import Predictions, Samples, group_means, integer_codes
 from featurekit.outcomes.base import ExampleCase, Metric, Outcome, Scores, StandardError, Terms
 from featurekit.outcomes.operating_point import refuse_operating_point
 from featurekit.outcomes.small_sample import SmallSample, check_sample_size
 from featurekit.outcomes.survival import baseline, concordance, kaplan_meier, residuals, sheet
 from featurekit.outcomes.survival.baseline import FIRST_HORIZON, HIGH_RISK, RISK, BaselineHazard, format_time
-from featurekit.outcomes.survival.cox import fit_cox, hazard_ratio
+from featurekit.outcomes.survival.breslow import BreslowLikelihood
+from featurekit.outcomes.survival.cox import fit_cox, hazard_ratio, proportional_hazards_tests
 from featurekit.outcomes.survival.horizons import default_horizons, scores_at_horizon
 from featurekit.outcomes.survival.patients import (
     EVENT,
@@ -164,6 +165,15 @@ class Survival(Outcome, frozen=True, tag="survival"):
         )
         return Coefficients(slopes[:, None], errors[:, None])
 
+    def hazard_tests(self, design: np.ndarray, variables: Sequence[np.ndarray], samples: Samples) -> list[ScoreTest]:
+        first = np.unique(samples.patients, return_index=True)[1]
+        times, events = samples.targets[first, TIME], samples.targets[first, EVENT] > 0
+        design = group_means(design, samples.patients)
+        return proportional_hazards_tests(design, times, events, samples.sites[first], variables)
+
+    def likelihood(self, labellings: np.ndarray, included: np.ndarray) -> Likelihood:
+        return BreslowLikelihood.of(labellings, included)
+
     def fit_intercept(self, scores: np.ndarray, targets: np.ndarray) -> list[Step]:
         return baseline.with_baseline(1.0, scores[:, 0], targets, targets, self.horizons)
 
@@ -257,6 +267,13 @@ class Survival(Outcome, frozen=True, tag="survival"):
         patients = by_patient(predictions)
         ones = np.ones((1, len(patients.samples)))
         return {"c_index": self.score(patients), "uno_c": float(_uno_draws(patients, ones)[0])}
+
+    def formula_constants(self, steps: Sequence[Step]) -> dict[str, float]:
+        last_step = self.adapt_steps(steps)[-1]
+        assert isinstance(last_step, BaselineHazard)
+        names = [f"baseline_{name}" for name in self.output_header[FIRST_HORIZON:]]
+        chances = last_step.apply(np.zeros((1, 1)))[0, FIRST_HORIZON:].tolist()
+        return dict(zip(names, chances)) | {"high_risk_above": last_step.median_risk}
 
     @property
     def target_header(self) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from featurekit.analyses.record import Analysis, Methods, Record
 from featurekit.analyses.wording import features_name
 from featurekit.errors import Note, counted
-from featurekit.models.lasso import INNER_FOLDS, PATIENCE
+from featurekit.models.lasso import INNER_FOLDS
 from featurekit.models.specs import ModelSpec, Role
 from featurekit.report.formatting import joined
 from featurekit.report.parts import Block, Figure, Paragraph, Section, SideBySide, Text
@@ -72,7 +72,7 @@ class LassoPenalty(Analysis):
             choice = (
                 f"Within each fold's training patients, and again for the final model, its penalty λ was chosen by "
                 f"{INNER_FOLDS}-fold cross-validation grouped by patient, as {rule}. Each λ that was tried was 9% "
-                f"below the last, until {PATIENCE} in a row had not lowered the deviance."
+                "below the last, until the deviance had clearly risen again."
             )
         text = joined(
             "" if self.model.role is Role.PRIMARY else f"The {name} was fitted as a secondary model.",

@@ -161,9 +161,10 @@ def _ticks(values: np.ndarray, low: float, high: float) -> dict[str, float]:
     """Round values that cover a variable's range, by their labels. Where the model clips it, the axis ends there."""
     ticks = round_values(values.min(), values.max(), whole=bool((values % 1 == 0).mean() > 0.5))
     digits = max(math.ceil(math.log10(max(map(abs, ticks)) / (ticks[1] - ticks[0]))) + 2, 3)
-    labelled = {f"≤ {low:.{digits}g}": low} if ticks[0] < low else {}
+    lowest, highest = (float(f"{limit:.{digits}g}") for limit in (low, high))
+    labelled = {f"≤ {lowest:.10g}": low} if ticks[0] < low else {}
     labelled |= {f"{tick:.10g}": tick for tick in ticks if not (tick < low or tick > high)}
-    return labelled | ({f"≥ {high:.{digits}g}": high} if ticks[-1] > high else {})
+    return labelled | ({f"≥ {highest:.10g}": high} if ticks[-1] > high else {})
 
 
 class _Line(NamedTuple):

@@ -1,7 +1,8 @@
 """The LASSO and the elastic net: L1-penalised regression, whose penalty is chosen by inner folds of whole patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from featurekit.settings import MINIMUM, ONE_STANDARD_ERROR, LassoSettings
 from featurekit.steps import Linear
 
 INNER_FOLDS = 10
-#: The search ends when this many penalties in a row have brought no new minimum. Smaller ones only overfit more, and
-#: would take most of the time.
-PATIENCE = 10
+#: The search ends so many penalties after the least deviance: the first if it has risen by a standard error, and
+#: the second at the latest. Smaller penalties only overfit more, and would take most of the time.
+PATIENCE = 4, 20
 #: From one penalty to the next. That is glmnet's grid, or every second penalty of it if features outnumber lesions.
 _PENALTY_RATIO = 1e-4 ** (1 / 99)
 _MOST_PENALTIES, _MOST_PENALTIES_IF_WIDE = 100, 50
@@ -74,6 +75,15 @@ class PenaltySearch:
     path: np.ndarray
     chosen: int
     slopes: np.ndarray
+    left_out_scores: np.ndarray
+
+
+class _Trial(NamedTuple):
+    """What one penalty gave: the inner folds' deviance and scores, and the coefficients for all lesions."""
+
+    deviance: float
+    error: float
+    coefficients: np.ndarray
     left_out_scores: np.ndarray
 
 
@@ -146,25 +156,25 @@ class Lasso:
         solver = ElasticNet(self.design, trained.averaged(), self.settings.l1_ratio)
         solver.solve(fits.ravel(), np.full(fits.size, 1e6), np.full(fits.size, _INTERCEPT_TOLERANCE))
         grids = [self._grid(highest, unit) for highest, unit in zip(solver.null_penalties(fits[:, 0]), units)]
-        steps: list[list[tuple[np.ndarray, ...]]] = [[] for _ in labellings]
+        trials: list[list[_Trial]] = [[] for _ in labellings]
         searching = list(range(len(labellings)))
         while searching:
             group = fits[searching].ravel()
-            penalties = np.repeat([grids[one][len(steps[one])] for one in searching], fits.shape[1])
+            penalties = np.repeat([grids[one][len(trials[one])] for one in searching], fits.shape[1])
             solver.solve(group, penalties, _PATH_TOLERANCE * self.settings.l1_ratio * penalties)
             scores = solver.scores[group]
             # A difference, since Cox's likelihood is no sum over patients (Verweij and van Houwelingen, 1993).
             losses = (with_left_out[group].loss(scores) - trained[group].loss(scores)).reshape(len(searching), -1)
             left_out = (scores - solver.coefficients[group, :, :1]) * is_left_out[group, None]
             left_out = left_out.reshape(*losses.shape, *scores.shape[1:]).sum(axis=1)
-            for place, one in enumerate(searching):
-                steps[one].append((losses[place, 1:], solver.coefficients[fits[one, 0]].copy(), left_out[place]))
-            searching = [one for one in searching if not self._is_finished(steps[one], grids[one])]
+            deviances, errors = _mean_deviance(losses[:, 1:] * units[searching, None] ** 2, fold_sizes[searching])
+            for one, *trial in zip(searching, deviances, errors, solver.coefficients[fits[searching, 0]], left_out):
+                trials[one].append(_Trial(*trial))
+            searching = [one for one in searching if not self._is_finished(trials[one], grids[one])]
 
         searches = []
-        for whole, grid, tried, sizes, unit in zip(fits[:, :1], grids, steps, fold_sizes, units):
-            losses, path, left_out = map(np.array, zip(*tried))
-            deviances, errors = _mean_deviance(losses * unit**2, sizes)
+        for whole, grid, tried, unit in zip(fits[:, :1], grids, trials, units):
+            deviances, errors, path, left_out = map(np.array, zip(*tried))
             chosen = self._choose(deviances, errors)
             solver.restart(whole, path[[chosen]])
             solver.solve(whole, grid[[chosen]], _FINAL_TOLERANCE * grid[[chosen]])
@@ -183,9 +193,12 @@ class Lasso:
             return grid
         return np.append(grid[grid > fixed / unit], fixed / unit)
 
-    def _is_finished(self, steps: list[tuple[np.ndarray, ...]], grid: np.ndarray) -> bool:
-        since_minimum = len(steps) - 1 - int(np.sum([losses for losses, *_ in steps], axis=1).argmin())
-        return len(steps) == len(grid) or (self.settings.fixed_penalty is None and since_minimum >= PATIENCE)
+    def _is_finished(self, tried: Sequence[_Trial], grid: np.ndarray) -> bool:
+        if len(tried) == len(grid) or self.settings.fixed_penalty is not None:
+            return len(tried) == len(grid)
+        best = int(np.argmin([trial.deviance for trial in tried]))
+        has_risen = tried[-1].deviance > tried[best].deviance + tried[best].error
+        return len(tried) - 1 - best >= PATIENCE[0 if has_risen else 1]
 
     def _choose(self, deviances: np.ndarray, errors: np.ndarray) -> int:
         best = int(deviances.argmin())
@@ -195,8 +208,8 @@ class Lasso:
 
 
 def _mean_deviance(losses: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The deviance per left-out lesion and its standard error over folds, from the (penalties, folds) summed losses."""
+    """The deviance per left-out lesion and its standard error, from each inner fold's summed loss and its size."""
     deviances = safe_divide(2 * losses, sizes, 0)
     means = np.average(deviances, axis=1, weights=sizes)
     variances = np.average((deviances - means[:, None]) ** 2, axis=1, weights=sizes)
-    return means, np.sqrt(variances / max(np.count_nonzero(sizes) - 1, 1))
+    return means, np.sqrt(variances / np.maximum(np.count_nonzero(sizes, axis=1) - 1, 1))

@@ -245,8 +245,6 @@ def find_model(path: Path) -> Path:
         return path.parent
     if (path / "model" / "model.json").is_file():
         return path / "model"
-    if not (path / "model.json").exists() and (below := sorted(path.glob("*/model/model.json"))):
-        raise InputError(f"{path} is no model itself. Name one of {listed(file.parent for file in below)}.")
     study = path.parent if path.name == "model" and not path.exists() else path
     learner = stored_summary(study / RESULTS).get("primary_model", {}).get("learner")
     if learner and learner_kind(learner).family is Family.OWN:
@@ -254,6 +252,8 @@ def find_model(path: Path) -> Path:
             f"This study has no saved model, since {learner} is an estimator of your own. To score it on other "
             "patients, put them in the same sheet, and give them the value test in a column split."
         )
+    if not (path / "model.json").exists() and (below := sorted(path.glob("*/model/model.json"))):
+        raise InputError(f"{path} is no model itself. Name one of {listed(file.parent for file in below)}.")
     return path
 
 

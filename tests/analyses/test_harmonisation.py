@@ -10,7 +10,8 @@ from featurekit.errors import InputError
 from featurekit.evaluation.samples import Samples, integer_codes
 from featurekit.extractors.features import Features
 from featurekit.models.combat import ComBat
-from featurekit.models.harmonised import HarmonisedLearner, linear_form_of, outputs_of
+from featurekit.models.formula import formula_of
+from featurekit.models.harmonised import HarmonisedLearner, combats_of, outputs_of
 from featurekit.models.learner import ALL_INPUTS, Dataset, FitContext, Model
 from featurekit.models.ridge import RidgeLearner
 from featurekit.models.specs import ModelSpec
@@ -142,7 +143,8 @@ def test_a_restored_model_predicts_alike_and_no_target_reaches_combat():
     rests = []
     for row in test.rows:
         lesion = test.of_rows(np.array([row]))
-        slopes, means = linear_form_of(restored, lesion, np.array([-1, 1]))
+        formula = formula_of(restored.steps).before_combat(combats_of(restored)["net"], lesion.samples.sites[0])
+        slopes, means = formula.line_through(lesion.features(["net"]).values[0], np.array([-1, 1]))
         first, second = outputs_of(restored, lesion)[0, :2]
         rests.append(np.log(second / first) - slopes @ (features["net"].values[row] - means))
     assert np.ptp(rests) < 1e-6

@@ -12,9 +12,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 from featurekit.extractors.features import Block, Features
 from featurekit.models.classifiers import CLASSIFIERS, TrainingData
+from featurekit.models.formula import formula_of
 from featurekit.models.learner import Dataset, FitContext
 from featurekit.models.paper_pipeline import PaperLearner
-from featurekit.models.ridge import Ridge, RidgeLearner, linear_form
+from featurekit.models.ridge import Ridge, RidgeLearner
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes.classes import Classes
 from featurekit.outcomes.classes.softmax import calibrate, softmax
@@ -132,7 +133,7 @@ def test_the_linear_form_gives_the_log_odds_also_of_an_outlier():
     steps, rows = fitted(X, samples), X[:2] * [[1], [9]]
     p, direction = probabilities(steps, rows), np.array([-1, 1])
     constant = apply_steps(steps[:3], steps[0].mean[None])[0] @ direction
-    forms = [linear_form(steps, row, direction) for row in rows]
+    forms = [formula_of(steps).line_through(row, direction) for row in rows]
     sums = [slopes @ (row - means) + constant for row, (slopes, means) in zip(rows, forms)]
     assert sums == pytest.approx(np.log(p[:, 1] / p[:, 0]))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import featurekit
 from featurekit.evaluation.intervals import Z
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes import Classes, Regression, Survival
@@ -73,3 +74,27 @@ def test_the_regressions_within_sites_are_those_of_r(column):
     slopes, errors = outcome.fit_regression(design, targets[None], outcome.samples(targets, EACH_ALONE, SITES))
     assert 1000 * slopes.ravel() == pytest.approx(R[column]["slopes"], abs=1e-4)
     assert 1000 * errors.ravel() == pytest.approx(R[column]["errors"], abs=1e-4)
+
+
+FURTHER = json.loads((REFERENCE / "lasso.json").read_text(encoding="utf-8"))
+STAGES = np.eye(3)[COHORT["grade"]][:, 1:]
+
+
+@pytest.mark.parametrize(("name", "sites"), [("hazards", None), ("hazards_within_sites", SITES)])
+def test_the_tests_of_proportional_hazards_are_those_of_cox_zph(name, sites):
+    outcome, targets = Survival("survival"), targets_of(COHORT["time"], COHORT["event"], EACH_ALONE)
+    design = np.column_stack([COHORT[["first", "age", "smoker"]], STAGES])
+    variables = [np.array(terms) for terms in ([0], [1], [2], [3, 4])]
+    tests = outcome.hazard_tests(design, variables, outcome.samples(targets, EACH_ALONE, sites))
+    np.testing.assert_allclose(tests, FURTHER[name], rtol=1e-6)
+
+
+def test_univariable_odds_ratios_are_those_of_glm():
+    table = COHORT[["site", "age", "first", "second"]].assign(
+        patient_id=EACH_ALONE, label=COHORT["ill"], stage=np.array(["I", "II", "III"])[COHORT["grade"]]
+    )
+    options = {"folds": 3, "repeats": 1, "permutations": 0, "classifier": "default"}
+    terms = featurekit.run(table=table, covariate=["age", "stage"], **options).record.effects.terms
+    slopes = [term.univariable_slope for term in terms if term.covariate == "stage"]
+    found = [(slope.estimate, (slope.high - slope.low) / 3.92) for slope in slopes]
+    np.testing.assert_allclose(found, FURTHER["univariable"], rtol=0.03)  # the weak prior is the difference

@@ -25,7 +25,7 @@ Arrays = dict[str, np.ndarray]
 RECORD_FORMAT = b"fk01"
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]\d+)?")
 _type_info = functools.cache(msgspec.inspect.type_info)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Methods, Record
 from featurekit.analyses.wording import model_name, term_title
+from featurekit.errors import listed
 from featurekit.extractors.features import COVARIATES
 from featurekit.models.learner import Model
 from featurekit.models.specs import ModelSpec, Role
@@ -30,18 +31,23 @@ if TYPE_CHECKING:
 
 _MOST_AXES = 15
 _MOST_POINTS = 100
+_FEW_LESIONS = 10
 _WIDTH, _LEFT, _RIGHT, _ROW_HEIGHT = 6.7, 2.1, 0.35, 0.46  # inches
 _CHARACTER = 0.062  # inches, at the size of a label
 _NAME_WIDTH = 34  # characters in a line
 
 
 class Axis(msgspec.Struct):
-    """One variable of a nomogram, with the points of some of its values, or of each of its categories."""
+    """One variable of a nomogram, with the points of some of its values, or of each of its categories.
+
+    The `rare` categories are those that few training lesions had.
+    """
 
     name: str
     labels: list[str]
     points: list[float]
     is_categorical: bool = False
+    rare: list[str] = []
 
 
 class Nomogram(Analysis):
@@ -91,12 +97,14 @@ class Nomogram(Analysis):
             totals = {label: (score - self.lowest_score) * self.points_per_unit for label, score in scores.items()}
             reached = {label: total for label, total in totals.items() if 0 <= total <= most}
             predictions.append(Axis(name, list(reached), list(reached.values())))
+        rare = listed(f"{axis.name} = {label}" for axis in self.axes for label in axis.rare)
         caption = joined(
             f"Nomogram of {self._subject(record)}.",
             "Read each variable's points on the top line, and add them up. The prediction stands below that total.",
             "A patient with several lesions takes the highest total."
             if record.outcome.censored and record.counts.lesions > record.counts.patients
             else "",
+            rare and f"The points for {rare} rest on fewer than {_FEW_LESIONS} lesions, and are unreliable.",
         )
         figure = Figure("nomogram", caption, partial(_draw, self.axes, predictions), wide=True, in_body=True)
         rows = [
@@ -134,7 +142,9 @@ def _terms(study: FittedStudy, spec: ModelSpec, model: Model, named: NamedFormul
     for place, column in enumerate(formula.columns):
         if covariate := categorical.pop(group := named.groups[column], None):
             parts = [slopes.get(name, 0.0) for name in covariate.columns]
-            axes.append(Axis(covariate.name, list(covariate.levels), parts, is_categorical=True))
+            counts = np.nansum(inputs[:, [named.names.index(name) for name in covariate.columns]], axis=0)
+            rare = [level for level, count in zip(covariate.levels, counts) if count < _FEW_LESIONS]
+            axes.append(Axis(covariate.name, list(covariate.levels), parts, is_categorical=True, rare=rare))
         elif not any(axis.is_categorical and axis.name == group for axis in axes):
             name = capitalised(score_name) if group == IMAGE_SCORE else term_title(named.names[column], spec)
             ticks = _ticks(values[:, place], formula.low[place], formula.high[place])

@@ -235,3 +235,11 @@ def test_options_without_effect_are_refused(options, message):
 def test_methods_do_not_vouch_for_a_tables_columns(printed):
     assert "does not cover how the table's columns were made" in page_text(printed.folder)
     assert "every fitted step" not in page_text(printed.folder)
+
+
+def test_a_nomogram_says_which_points_rest_on_few_lesions(printed):
+    table = cohort()
+    table.loc[:5, "stage"] = "IV"
+    results = featurekit.run(table=table, covariate="stage", **QUICK)
+    assert "The points for stage = IV rest on fewer than 10 lesions" in page_text(results.folder)
+    assert "rest on fewer" not in page_text(printed.folder)

@@ -17,15 +17,13 @@ from featurekit.settings import (
     COMBINED_LASSO,
     COMMAND_DEFAULTS,
     FEW_PERMUTATIONS,
-    HIERARCHIES,
     JOIN,
     LASSO,
+    LEAST_DEVIANCE,
     MANIFEST,
-    MINIMUM,
     ONE_STANDARD_ERROR,
     RADIOMICS,
     SURVIVAL_TASK,
-    VOLUME_NETWORK,
     RadiomicsSettings,
     Settings,
     TaskSettings,
@@ -346,10 +344,6 @@ def _own_estimators(classifiers: Any) -> dict[str, Any]:
     for name, estimator in estimators.items():
         if not (isinstance(name, str) and name.strip()) or ":" in name:
             raise InputError(f"An estimator cannot be called {name!r}. Give it a name in words, without a colon.")
-        if name in (*_LEARNERS, *HIERARCHIES, VOLUME_NETWORK, "clinical", "elastic-net", "combined-elastic-net"):
-            raise InputError(
-                f"{name} is the name of one of featurekit's own models. Call yours 'my {name}' or the like."
-            )
         if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
             raise InputError(f"{name} is no scikit-learn estimator. Give an object such as LogisticRegression().")
     return estimators
@@ -359,9 +353,11 @@ def _penalty(value: Any) -> str:
     """Parse --penalty, which is one of two rules or a number above 0."""
     text = str(value).strip().casefold()
     with suppress(ValueError):
-        if text in (MINIMUM, ONE_STANDARD_ERROR) or 0 < float(text) < math.inf:
+        if text in (LEAST_DEVIANCE, ONE_STANDARD_ERROR) or 0 < float(text) < math.inf:
             return text
-    raise InputError(f"--penalty cannot be {value!r}. Write {MINIMUM}, {ONE_STANDARD_ERROR}, or a number above 0.")
+    raise InputError(
+        f"--penalty cannot be {value!r}. Write {LEAST_DEVIANCE}, {ONE_STANDARD_ERROR}, or a number above 0."
+    )
 
 
 def _by_phase(name: str, value: Any) -> Any:

@@ -22,7 +22,7 @@ COMBINED, COMBINED_LASSO = "combined", "combined-lasso"
 #: The default number of permutations where the primary model has no closed form to refit it by.
 FEW_PERMUTATIONS = 199
 #: The rules that choose the LASSO's penalty.
-MINIMUM, ONE_STANDARD_ERROR = "min", "1se"
+LEAST_DEVIANCE, ONE_STANDARD_ERROR = "min", "1se"
 HIERARCHIES = ("hlstm", "h-transformer")
 VOLUME_NETWORK = "3d-resnet"
 #: Where a command departs from the defaults below. No folds means the liver paper's 7:2:1 split.
@@ -240,8 +240,8 @@ class ValidationSettings:
     )
     permutations: int = _setting(
         1000,
-        "How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. For the LASSO "
-        f"and an estimator of your own, the default is {FEW_PERMUTATIONS}.",
+        "How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. Where each "
+        f"shuffle refits the LASSO or an estimator of your own, the default is {FEW_PERMUTATIONS}.",
         least=0,
         most=100_000,
     )
@@ -293,7 +293,7 @@ class LassoSettings:
     """Settings for the LASSO's penalty."""
 
     penalty: str = _setting(
-        MINIMUM,
+        LEAST_DEVIANCE,
         "The LASSO's penalty: min has the least error in inner folds, and 1se is the largest within one standard error "
         "of that, which keeps fewer features. A number fixes it, as glmnet's lambda does.",
         "min|1se|LAMBDA",
@@ -309,7 +309,7 @@ class LassoSettings:
 
     @property
     def fixed_penalty(self) -> float | None:
-        return None if self.penalty in (MINIMUM, ONE_STANDARD_ERROR) else float(self.penalty)
+        return None if self.penalty in (LEAST_DEVIANCE, ONE_STANDARD_ERROR) else float(self.penalty)
 
 
 @dataclass(frozen=True)

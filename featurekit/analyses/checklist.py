@@ -21,7 +21,7 @@ from featurekit.models.specs import COMPARATORS
 from featurekit.report.formatting import known
 from featurekit.report.parts import Block, Folded, Paragraph, Row, Table
 from featurekit.report.references import cite
-from featurekit.settings import MINIMUM, ONE_STANDARD_ERROR, RADIOMICS
+from featurekit.settings import LEAST_DEVIANCE, ONE_STANDARD_ERROR, RADIOMICS
 
 
 class Status(StrEnum):
@@ -170,7 +170,7 @@ def _redundant_removed(record: Record[Any]) -> Answer:
     if record.primary.selects_features:
         return Status.MET, "Methods, Model, and the table of feature selection."
     if record.primary.uses_lasso:
-        return Status.MET, "Methods, Model, and the formula."
+        return Status.MET, "Methods, Model."
     if record.primary.is_own_estimator:
         return Status.AUTHORS, "It depends on the steps of the authors' own estimator."
     if not record.images:
@@ -200,7 +200,7 @@ def _partition(record: Record[Any]) -> Answer:
     if not record.images:
         return Status.AUTHORS, "Met from the table on. Nothing may have been fitted on all patients before it."
     if record.primary.is_own_estimator or (
-        record.primary.uses_lasso and record.settings["penalty"] not in (MINIMUM, ONE_STANDARD_ERROR)
+        record.primary.uses_lasso and record.settings["penalty"] not in (LEAST_DEVIANCE, ONE_STANDARD_ERROR)
     ):
         return Status.AUTHORS, "Met if the model's settings were not chosen on these patients."
     if not _has_published_weights(record):
@@ -406,7 +406,7 @@ ITEMS: dict[str, Sequence[Item]] = {
         Item(
             "30",
             "The final model is public, with instructions",
-            _for_authors("A model that is only saved is not yet shared."),
+            _for_authors("A model is shared only once others can obtain it."),
         ),
     ),
 }

@@ -22,7 +22,7 @@ from featurekit.report.references import cite
 from featurekit.storage import from_jsonable
 from featurekit.study.fitted import FittedStudy
 
-_KINDS = ("Univariable", "Multivariable")
+_KINDS = ("Multivariable", "Univariable")
 _LARGEST_EXPONENT = 700  # beyond it `math.exp` overflows
 _NO_ESTIMATE = (
     "A term with n/a did not vary among patients of the same site, so its effect cannot be told from that of the site."
@@ -131,7 +131,10 @@ class ClinicalEffects(Analysis, omit_defaults=True):
         primary, score = record.primary, record.score_name
         made = "the ridge regression's score, made for each training patient without that patient"
         if primary.uses_lasso:
-            made = f"the {primary.penalty_name}'s score, made for each training patient by the inner fold without them"
+            made = (
+                f"the {primary.penalty_name}'s standardised score, made for each training patient by the inner fold "
+                "without them"
+            )
         sentences = [
             f"The combined model{', which is the primary one,' if primary.is_combined else ''} was the same regression "
             f"on {self._these_columns()} and the {score}: {made}. The score's slope was not let below 0."
@@ -147,7 +150,7 @@ class ClinicalEffects(Analysis, omit_defaults=True):
             is_clustered = record.counts.lesions > record.counts.patients and not record.outcome.censored
             clustered = ", whose errors were clustered by patient where that made them larger" if is_clustered else ""
             sentences.append(
-                "The effects in the table and the forest plot are the coefficients of the saved combined model, with "
+                "The effects in the table and the forest plot are the coefficients of the final combined model, with "
                 f"Wald's intervals and tests{clustered}. There the slope of the {score} is for one SD, and its "
                 "standard error was widened by √2, because the score was learned from the same outcomes."
             )
@@ -173,7 +176,12 @@ class ClinicalEffects(Analysis, omit_defaults=True):
         sizes = [_ratio(effect.slope) if are_ratios else effect.slope for effect in terms]
         adjusted = f"adjusted for the other terms{' and for site' if effects.adjusted_for_site else ''}"
 
-        is_held = any(effect.covariate is None and effect.slope.estimate == 0 for effect in terms)
+        is_held = any(
+            slope and slope.estimate == 0
+            for effect in terms
+            if effect.covariate is None
+            for slope in (effect.slope, effect.univariable_slope)
+        )
         has_univariable = any(effect.univariable_slope for effect in terms)
         header = ["Term", f"{effect_name} (95% CI)", "p (Wald test)"]
         if has_univariable:
@@ -186,24 +194,24 @@ class ClinicalEffects(Analysis, omit_defaults=True):
 
         table = Table(
             "effects",
-            f"{'Univariable and multivariable' if has_univariable else 'Multivariable'} {regression} on the clinical "
+            f"{'Multivariable and univariable' if has_univariable else 'Multivariable'} {regression} on the clinical "
             f"columns and the {score}, in the training patients.",
             header,
             [
                 Row(
                     [
                         name,
-                        *(cells(one.univariable_slope, one.univariable_p) * has_univariable),
                         *cells(one.slope, one.p),
+                        *(cells(one.univariable_slope, one.univariable_p) * has_univariable),
                     ]
                 )
                 for name, one in zip(names, terms)
             ],
             joined(
-                f"The univariable results are adjusted for {'site alone' if effects.adjusted_for_site else 'nothing'}."
-                * has_univariable,
                 "The multivariable results are the coefficients of the combined model." * effects.of_saved_model,
                 f"There each term is {adjusted}." if effects.of_saved_model else f"Each term is {adjusted}.",
+                "The univariable results are adjusted for site alone."
+                * (has_univariable and effects.adjusted_for_site),
                 "The p-values are from Wald tests." * has_univariable,
                 "" if all(map(known, sizes)) else _NO_ESTIMATE,
                 f"A slope of the {score} that fell below no effect is held there." if is_held else "",

@@ -13,15 +13,16 @@ from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Record
 from featurekit.analyses.wording import model_name, term_title
 from featurekit.errors import Note, counted
+from featurekit.extractors.radiomics.names import title as radiomics_title
 from featurekit.models.combat import ComBat
 from featurekit.models.harmonised import restore_combats
 from featurekit.models.learner import Model
-from featurekit.models.specs import ModelSpec, Role
+from featurekit.models.specs import ModelSpec, Role, learner_kind
 from featurekit.report.formatting import capitalised, joined
 from featurekit.report.parts import Block, Cell, Chapter, Paragraph, Row, Section, Table, Text
 from featurekit.storage import safe_name
 from featurekit.study.fitted import FittedStudy
-from featurekit.study.formulas import NamedFormula, write_coefficients
+from featurekit.study.formulas import IMAGE_SCORE, IMAGE_SCORE_FILE, PRIMARY_FILE, NamedFormula, write_coefficients
 
 _MOST_IN_A_TABLE, _MOST_IN_A_SENTENCE = 60, 12  # terms
 _FEWEST_DIGITS = 4
@@ -56,6 +57,10 @@ class PrintedFormula(msgspec.Struct, kw_only=True, omit_defaults=True):
     zero_is_blank: bool = False
     unit: float = 1.0  # the size of a score by which its rounding is judged
 
+    @property
+    def has_limits(self) -> bool:
+        return any(term.low is not None for term in self.terms)
+
 
 class Coefficients(Analysis, omit_defaults=True):
     """The formulas of the primary model and of any LASSO, as they were fitted to all training patients."""
@@ -68,7 +73,7 @@ class Coefficients(Analysis, omit_defaults=True):
         for spec, model in study.final_models.items():
             if not (named := study.formula_of(spec, model)):
                 continue
-            file = "coefficients.csv"
+            file = PRIMARY_FILE
             if spec.role is not Role.PRIMARY:
                 file = f"coefficients-{safe_name(spec.name.replace(':', '-'))}.csv"
             constants = study.outcome.formula_constants(model.steps)
@@ -76,8 +81,8 @@ class Coefficients(Analysis, omit_defaults=True):
             printed = []
             if spec.is_combined:
                 image_score, named = named.stages(model.steps)
-                _write(study, model, image_score, "coefficients-image-score.csv", {})
-                printed.append(_printed(study, spec, model, image_score, "coefficients-image-score.csv"))
+                _write(study, model, image_score, IMAGE_SCORE_FILE, {})
+                printed.append(_printed(study, spec, model, image_score, IMAGE_SCORE_FILE))
                 printed[0].is_image_score = True
             if spec.role is Role.PRIMARY or (spec.uses_lasso and spec.role is Role.SECONDARY):
                 printed.append(_printed(study, spec, model, named, file, selects=not spec.is_combined))
@@ -113,7 +118,7 @@ def _printed(
     study: FittedStudy, spec: ModelSpec, model: Model, named: NamedFormula, file: str, *, selects: bool = True
 ) -> PrintedFormula:
     formula, kept_by_fold = named.formula, []
-    if study.fitted and spec.uses_lasso and selects:
+    if study.fitted and spec.uses_lasso and selects and not spec.fine_tuned:  # whose channels differ between folds
         kept_by_fold = [one.facts["kept"] for one in study.fitted.in_every_fold(spec)]
     chosen = Counter(column for kept in kept_by_fold for column in kept)
     terms = []
@@ -165,9 +170,10 @@ def _section(record: Record[Any], formula: PrintedFormula) -> Section:
     names = [f"score for {name}" for name in classes[1:]] if len(classes) > 2 else ["score"]
     link = "" if formula.is_image_score else presenter.score_link(formula.constants)
     table = _table(record, formula, subject, names, link)
-    sentences = list(_equations(formula, [f"image {name}" for name in names] if formula.is_image_score else names))
-    if sentences:
-        sentences.append("Missing values were filled in and outliers were limited first, as the table shows.")
+    titles = [name.replace("score", record.score_name, 1) for name in names] if formula.is_image_score else names
+    if sentences := list(_equations(formula, titles)):
+        limited = " and outliers were limited" if formula.has_limits else ""
+        sentences.append(f"Missing values were filled in{limited} first, as the table shows.")
     if formula.folds:
         kept = f"The {formula.model.penalty_name} kept {formula.kept} of {counted(formula.features, 'feature')}"
         sentences.insert(0, f"{kept} for the {subject}.")
@@ -193,7 +199,7 @@ def _equations(formula: PrintedFormula, names: Sequence[str]) -> Iterator[str]:
 
 
 def _table(record: Record[Any], formula: PrintedFormula, subject: str, names: Sequence[str], link: str) -> Table:
-    has_limits = any(term.low is not None for term in formula.terms)
+    has_limits = formula.has_limits
     header = ["Term", "Coefficient", "Value if missing", *(["Lower limit", "Upper limit"] if has_limits else [])]
     header += [f"Folds that kept it, of {formula.folds}"] if formula.folds else []
     rows = []
@@ -203,11 +209,20 @@ def _table(record: Record[Any], formula: PrintedFormula, subject: str, names: Se
             Row(["Intercept", _rounded(intercept, _digits(intercept, formula.unit)), *[None] * len(header[2:])])
         )
         for term in (term for term in formula.terms if term.equation == equation):
-            fill = None if term.column.startswith("image_score") else term.fill
+            fill = None if term.column.startswith(IMAGE_SCORE) else term.fill
             numbers = [term.coefficient, fill, *([term.low, term.high] if has_limits else [])]
             digits = _term_digits(term, formula.unit)
             cells: list[Cell] = [None if value is None else _rounded(value, digits) for value in numbers]
-            rows.append(Row([term.title, *cells, *([term.folds] if formula.folds else [])]))
+            is_radiomics = formula.model.has_radiomics and term.title == radiomics_title(term.column) != term.column
+            rows.append(
+                Row(
+                    [
+                        f"{term.title} ({term.column})" if is_radiomics else term.title,
+                        *cells,
+                        *([term.folds] if formula.folds else []),
+                    ]
+                )
+            )
     note = joined(
         "The score is the intercept plus each term times its coefficient, in the features' own units.",
         "A value beyond a limit counts as that limit." if has_limits else "",
@@ -216,6 +231,13 @@ def _table(record: Record[Any], formula: PrintedFormula, subject: str, names: Se
         if formula.model.is_combined and not formula.is_image_score and any("=" in one.column for one in formula.terms)
         else "",
         "The features are those after harmonisation by ComBat." if formula.harmonised else "",
+        "The channels are those of the fine-tuned network, and not of the published one."
+        if formula.model.fine_tuned and formula.has_limits
+        else "",
+        f"The coefficients are those of the {learner_kind(formula.model.kind.image_score).title}, divided by the SD "
+        "of its score."
+        if formula.is_image_score
+        else "",
         link,
         "Features that measure nearly the same stand in for each other, so one that few folds kept is no finding of "
         "its own. The coefficients are shrunk, and have no confidence intervals."

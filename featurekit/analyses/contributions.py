@@ -130,7 +130,7 @@ def _of_examples(study: FittedStudy) -> list[ExampleContributions]:
 def _summary(features: Sequence[FeatureContributions]) -> "Axes":
     """A row of dots for each feature, spread out where they crowd, and coloured by the feature's value."""
     height = _ROW_HEIGHT * max(len(features), 3) + 0.75
-    (axes,) = panels("Contribution to the score", "", columns=2, left=2.7, right=0.85, height=height)
+    (axes,) = panels("Contribution to the score", "", columns=2, left=2.9, right=0.85, height=height)
     axes.axvline(0, color=GREY, linewidth=0.6)
     x = np.array([feature.contributions for feature in features])
     y = np.array([row + _spread(np.rint(values / (np.ptp(x) / 80 or 1))) for row, values in enumerate(x)])
@@ -142,11 +142,16 @@ def _summary(features: Sequence[FeatureContributions]) -> "Axes":
     if (shades < len(_SHADES)).any():
         names = ["High", "", "", "", "Low"]
         legend(axes, dots[-2::-1], names, "center left", bbox_to_anchor=(1, 0.5), title="Value", markerscale=2.5)
-    axes.set_yticks(range(len(features)), [short(feature.title, 46) for feature in features])
+    axes.set_yticks(range(len(features)), [_shortened(feature.title, 40) for feature in features])
     axes.set_ylim(len(features) - 0.4, -0.6)
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
     return axes
+
+
+def _shortened(title: str, most: int) -> str:
+    """A title without its middle if it is too long, since features' names tend to differ at either end."""
+    return title if len(title) <= most else short(title, most // 3) + title[most // 3 - most :]
 
 
 def _spread(bins: np.ndarray) -> np.ndarray:
@@ -161,7 +166,7 @@ def _bars(examples: Sequence[ExampleContributions]) -> "Axes":
     """The examples one below the other, the hits on the left and the misses on the right, all on one scale."""
     by_kind = [[example for example in examples if example.kind == kind] for kind in ("hit", "miss")]
     rows = max(sum(len(example.contributions) + 2 for example in of_kind) for of_kind in by_kind)
-    both = panels("Contribution to the score", "", columns=2, count=2, left=2.0, height=_BAR_HEIGHT * rows + 0.7)
+    both = panels("Contribution to the score", "", columns=2, count=2, left=2.2, height=_BAR_HEIGHT * rows + 0.7)
     reach = 1.05 * max((abs(part) for example in examples for part in example.contributions.values()), default=1)
     for axes, title, of_kind in zip(both, ("Hits", "Misses"), by_kind):
         labels, parts = [], []
@@ -174,7 +179,7 @@ def _bars(examples: Sequence[ExampleContributions]) -> "Axes":
         for row, label in enumerate(labels):
             weight = "bold" if label.endswith(":") else "normal"
             place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
-            axes.text(-0.03, row, short(label.removesuffix(":"), 36), size=7, weight=weight, **place)
+            axes.text(-0.03, row, _shortened(label.removesuffix(":"), 36), size=7, weight=weight, **place)
         axes.set(title=title, xlim=(-reach, reach), ylim=(rows - 1, -1), yticks=[])
         axes.spines["left"].set_visible(False)
     return both[0]

@@ -60,7 +60,7 @@ class Harmonisation(Analysis):
             "The three measures of lesion size beside the network's features were left as they were."
             if has_size
             else "",
-            "ComBat was fitted on the training patients of each fold, and for the saved model on all of them "
+            "ComBat was fitted on the training patients of each fold, and for the final model on all of them "
             f"({counted(len(self.patients_by_site), 'site')} of {sizes} patients).",
             "The training patients' harmonised features were also centred at each site, so that the model could not "
             "learn a site's outcomes from what shrinkage leaves of its mean.",

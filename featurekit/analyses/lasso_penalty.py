@@ -10,13 +10,13 @@ import numpy as np
 from featurekit.analyses.record import Analysis, Methods, Record
 from featurekit.analyses.wording import features_name
 from featurekit.errors import Note, counted
-from featurekit.models.lasso import INNER_FOLDS
+from featurekit.models.lasso import INNER_FOLDS, STEPS_AT_MOST, STEPS_IF_RISEN
 from featurekit.models.specs import ModelSpec, Role
 from featurekit.report.formatting import joined
 from featurekit.report.parts import Block, Figure, Paragraph, Section, SideBySide, Text
 from featurekit.report.plotting import COLOURS, GREY, panels
 from featurekit.report.references import cite
-from featurekit.settings import MINIMUM, ONE_STANDARD_ERROR
+from featurekit.settings import LEAST_DEVIANCE, ONE_STANDARD_ERROR
 from featurekit.storage import from_jsonable
 from featurekit.study.fitted import FittedStudy
 
@@ -62,7 +62,7 @@ class LassoPenalty(Analysis):
         if settings["l1_ratio"] < 1:
             penalty = f"a mix of an L1 and an L2 penalty (alpha = {settings['l1_ratio']:g})"
         rules = {
-            MINIMUM: "the one with the least deviance",
+            LEAST_DEVIANCE: "the one with the least deviance",
             ONE_STANDARD_ERROR: "the largest whose deviance was within one standard error of the least",
         }
         choice = f"Its penalty was fixed at λ = {settings['penalty']}."
@@ -72,7 +72,9 @@ class LassoPenalty(Analysis):
             choice = (
                 f"Within each fold's training patients, and again for the final model, its penalty λ was chosen by "
                 f"{INNER_FOLDS}-fold cross-validation grouped by patient, as {rule}. Each λ that was tried was 9% "
-                "below the last, until the deviance had clearly risen again."
+                f"below the last. The search ended {STEPS_IF_RISEN} values after the least deviance if that had risen "
+                f"by a standard error, {STEPS_AT_MOST} values after it otherwise, or at the end of glmnet's "
+                "default range."
             )
         text = joined(
             "" if self.model.role is Role.PRIMARY else f"The {name} was fitted as a secondary model.",

@@ -152,7 +152,7 @@ class ModelGrid(Analysis, omit_defaults=True):
 
     def _on_published_classifiers(self, presenter: Presenter, record: Record[Any]) -> Iterator[str]:
         aim = record.outcome.aim
-        if aim and any(ModelSpec(row["extractor"], row["classifier"]).has_own_rule for row in self.grid):
+        if aim and any(ModelSpec(row["extractor"], row["classifier"]).has_fixed_decision_rule for row in self.grid):
             has_lasso = any(ModelSpec(row["extractor"], row["classifier"]).uses_lasso for row in self.grid)
             fixed = "the penalised regressions have" if has_lasso else "ridge regression has"
             yield f"Only {fixed} a threshold fixed for {aim.metric}: the others make their own calls."

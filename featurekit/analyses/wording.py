@@ -70,7 +70,9 @@ def model_name(model: ModelSpec, outcome: Outcome) -> str:
 def term_title(name: str, model: ModelSpec) -> str:
     """The readable name of a formula's term, or of a group of them. The user's own columns keep their names."""
     if name.startswith(IMAGE_SCORE) and model.is_combined:
-        return name.replace(IMAGE_SCORE, "Image score").replace(":", " for ")
+        return name.replace(IMAGE_SCORE, "Features' score" if model.features == TABLE else "Image score").replace(
+            ":", " for "
+        )
     if model.features == TABLE:
         return name
     if model.backbone and (part := _OF_A_NETWORK.fullmatch(name)):
@@ -103,7 +105,8 @@ def is_significant(p: float) -> bool:
 def too_few(outcome: Outcome, scarce: SmallSample) -> str:
     """A phrase for the small number that a score rests on, such as "only 12 events"."""
     if scarce.group is not None:
-        return f"only {counted(scarce.count, 'patient')} of the class {outcome.shown_classes[scarce.group]}"
+        name = outcome.shown_classes[scarce.group].removeprefix("class ")
+        return f"only {counted(scarce.count, 'patient')} of the class {name}"
     return f"only {counted(scarce.count, 'event' if scarce.of == 'events' else 'patient')}"
 
 

@@ -142,8 +142,8 @@ def select_and_classify(
     folds : int, default 10
         Folds of the cross-validation. All lesions of a patient stay in one fold.
     permutations : int, default 1000
-        How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. For the LASSO and an
-        estimator of your own, the default is 199.
+        How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. Where each shuffle
+        refits the LASSO or an estimator of your own, the default is 199.
     seed : int, default 0
         The random seed. The same seed gives the same results.
     keep_weights : bool, default False

@@ -84,7 +84,8 @@ class ClinicalLearner(Learner):
             scoring, scores, facts = self._image_scores(training, context)
         design = _design(scores[None], terms.design)
         untuned = training.unseen_by_backbone if self.images else np.ones(len(samples), bool)
-        coefficients = _regress(outcome, design[:, :, untuned], samples.targets[None, untuned], samples[untuned])
+        regress = partial(_regress, outcome, labellings=samples.targets[None, untuned], samples=samples[untuned])
+        coefficients = regress(design[:, :, untuned])
         last_steps = outcome.fit_intercept(_linear_predictors(design, coefficients.slopes)[0], samples.targets)
         if outcome.aim:
             left_out = _left_out_scores(outcome, design[:, :, untuned], samples[untuned])
@@ -96,7 +97,7 @@ class ClinicalLearner(Learner):
         fill = FillBlanks(np.concatenate([np.zeros(equations), terms.means]), False)
         linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
         if context.final:
-            facts["effects"] = effect_sizes(outcome, coefficients, terms, design[:, :, untuned], samples[untuned])
+            facts["effects"] = effect_sizes(outcome, regress, terms, design[:, :, untuned], samples[untuned])
         return [Model(self.inputs, (scoring, fill, linear, *last_steps), facts=facts)]
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:

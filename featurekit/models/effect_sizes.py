@@ -1,5 +1,6 @@
 """The combined model's terms as papers report them: each alone and adjusted for the others, with their tests."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,19 +15,25 @@ if TYPE_CHECKING:
 
 
 def effect_sizes(
-    outcome: Outcome, adjusted: Coefficients, terms: "ClinicalTerms", design: np.ndarray, samples: Samples
+    outcome: Outcome,
+    regress: Callable[[np.ndarray], Coefficients],
+    terms: "ClinicalTerms",
+    design: np.ndarray,
+    samples: Samples,
 ) -> dict[str, Any]:
-    """Return the model's `adjusted` coefficients beside the univariable ones, and any tests of proportional hazards.
+    """Return the model's coefficients beside the univariable ones, and any tests of proportional hazards.
 
-    `design` is (1, equations, lesions, terms), with the image score first. In the result, `column` indexes the
-    covariates' columns, and None is the image score.
+    `design` is (1, equations, lesions, terms), with the image score first, and `regress` fits the model to such a
+    design. In the result, `column` indexes the covariates' columns, and None is the image score.
     """
     columns = [None, *terms.columns.tolist()]
     variables = [np.zeros(1, int), *(1 + places for places in terms.variables if len(places))]
+    adjusted = regress(design)
     alone = Coefficients(*np.zeros((2, *adjusted.slopes.shape)))
     for places in variables:
-        fitted = outcome.fit_regression(design[..., places], samples.targets[None], samples)
-        alone.slopes[..., places], alone.errors[..., places] = fitted
+        with_score = np.union1d(0, places)  # which has to come first, and is all 0 for any other variable
+        slopes, errors = regress(design[..., with_score] * np.isin(with_score, places))
+        alone.slopes[..., places], alone.errors[..., places] = slopes[..., -len(places) :], errors[..., -len(places) :]
 
     sites, effects = integer_codes(samples.sites), []
     # The slope of a term that is constant within sites would be only the prior's.
@@ -48,7 +55,8 @@ def effect_sizes(
                 effect[f"{prefix}p"] = two_sided_p(slope / error)
             effects.append(effect)
 
-    tested = [kept for places in variables if (kept := places[varies[0, places]]).size]
+    is_in_model = varies[0] & (adjusted.slopes[0, 0] != 0)
+    tested = [kept for places in variables if (kept := places[is_in_model[places]]).size]
     tests = outcome.hazard_tests(design[0, 0], tested, samples) if tested else []
     names = [*({"column": columns[places[0]]} for places in tested), {}]
     return {

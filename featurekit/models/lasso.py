@@ -12,13 +12,13 @@ from featurekit.models.elastic_net import ElasticNet
 from featurekit.models.learner import Dataset, FitContext, Learner, Model
 from featurekit.models.scaling import Standardise
 from featurekit.models.specs import ModelSpec
-from featurekit.settings import MINIMUM, ONE_STANDARD_ERROR, LassoSettings
+from featurekit.settings import LEAST_DEVIANCE, ONE_STANDARD_ERROR, LassoSettings
 from featurekit.steps import Linear
 
 INNER_FOLDS = 10
-#: The search ends so many penalties after the least deviance: the first if it has risen by a standard error, and
-#: the second at the latest. Smaller penalties only overfit more, and would take most of the time.
-PATIENCE = 4, 20
+#: The search ends so many penalties after the least deviance, since smaller ones only overfit more and would take most
+#: of the time. The deviance has risen if it is more than a standard error above the least.
+STEPS_IF_RISEN, STEPS_AT_MOST = 4, 20
 #: From one penalty to the next. That is glmnet's grid, or every second penalty of it if features outnumber lesions.
 _PENALTY_RATIO = 1e-4 ** (1 / 99)
 _MOST_PENALTIES, _MOST_PENALTIES_IF_WIDE = 100, 50
@@ -198,13 +198,13 @@ class Lasso:
             return len(tried) == len(grid)
         best = int(np.argmin([trial.deviance for trial in tried]))
         has_risen = tried[-1].deviance > tried[best].deviance + tried[best].error
-        return len(tried) - 1 - best >= PATIENCE[0 if has_risen else 1]
+        return len(tried) - 1 - best >= (STEPS_IF_RISEN if has_risen else STEPS_AT_MOST)
 
     def _choose(self, deviances: np.ndarray, errors: np.ndarray) -> int:
         best = int(deviances.argmin())
         if self.settings.penalty == ONE_STANDARD_ERROR:
             return int(np.argmax(deviances <= deviances[best] + errors[best]))
-        return best if self.settings.penalty == MINIMUM else len(deviances) - 1
+        return best if self.settings.penalty == LEAST_DEVIANCE else len(deviances) - 1
 
 
 def _mean_deviance(losses: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from featurekit.evaluation.samples import Samples
 from featurekit.models.classifiers import TrainingData, with_calibration
 from featurekit.models.learner import Dataset, FitContext, Learner, Model
 from featurekit.models.scaling import Standardise
-from featurekit.models.specs import ModelSpec
+from featurekit.models.specs import LEARNERS, ModelSpec
 from featurekit.outcomes import Outcome
 from featurekit.outcomes.classes.softmax import PredictClass
 from featurekit.steps import FillBlanks, Step
@@ -100,6 +100,8 @@ def require_usable(name: str, estimator: Any, outcome: Outcome) -> None:
     from sklearn.base import is_classifier, is_regressor
     from sklearn.frozen import FrozenEstimator
 
+    if name in LEARNERS:
+        raise InputError(f"{name} is the name of one of featurekit's own models. Call yours 'my {name}' or the like.")
     if outcome.censored:
         raise InputError(f"The estimator {name} cannot be used for survival. Use 'default' or 'lasso' in its place.")
     needed, suits = ("regressor", is_regressor) if outcome.continuous else ("classifier", is_classifier)
@@ -144,7 +146,9 @@ def takes_groups(estimator: Any) -> bool:
 
 def describe(estimator: Any) -> str:
     """An estimator as the call that makes it, without the addresses and folders of this computer."""
-    text = " ".join(estimator.__repr__(N_CHAR_MAX=2000).split())
+    from sklearn.base import BaseEstimator
+
+    text = " ".join(BaseEstimator.__repr__(estimator, N_CHAR_MAX=2000).split())
     return re.sub(r" at 0x\w+|memory=(?:'[^']*'|\w+\([^)]*\)),? ?", "", text)
 
 

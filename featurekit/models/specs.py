@@ -251,7 +251,7 @@ class ModelSpec:
         return self.kind.family is Family.OWN
 
     @property
-    def has_own_rule(self) -> bool:
+    def has_fixed_decision_rule(self) -> bool:
         """Whether it predicts the most probable class, and has neither a threshold to move nor heat maps."""
         return self.selects_features or self.is_own_estimator
 
@@ -288,7 +288,7 @@ class ModelSpec:
     def labels(self) -> tuple[str, str]:
         """Its cells under `extractor` and `classifier` in predictions.csv and results.json."""
         if self.comparator:
-            return self.comparator, self.learner if self.comparator == FROZEN else DEFAULT_CLASSIFIER
+            return self.comparator, self.learner if self.comparator == FROZEN or self.uses_lasso else DEFAULT_CLASSIFIER
         return self.features, self.learner
 
 

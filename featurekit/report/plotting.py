@@ -33,6 +33,7 @@ GREY = "#888888"
 MOST_NAMED = 8  # more curves than this get no legend
 TICKS = (0, 0.25, 0.5, 0.75, 1)
 _COLUMN, _HEIGHT, _TOP = 3.35, 3.1, 0.25  # inches
+WIDE = 2 * _COLUMN
 _DPI = 300
 _NO_FONT = (
     "No font on this computer has the characters %s, so the figure %s shows boxes for them. Install a font that has "

@@ -95,7 +95,7 @@ class Design:
         """The models beside the primary one that are saved with it, so that a validation can score them too."""
         comparators = [model for model in self.comparators if COMPARATORS[model.comparator].saved]
         secondary = [model for model in self.grid if model.role is Role.SECONDARY and not model.trains_network]
-        return comparators + [model for model in secondary if not model.has_own_rule]
+        return comparators + [model for model in secondary if not model.has_fixed_decision_rule]
 
     @property
     def tested_models(self) -> list[ModelSpec]:

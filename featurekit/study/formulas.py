@@ -18,6 +18,8 @@ from featurekit.storage import write_csv
 from featurekit.study.saved_model import ModelDescription
 
 INTERCEPT, IMAGE_SCORE = "(intercept)", "image_score"
+#: The files in tables/ with the formulas of the primary model, and of a combined model's image score.
+PRIMARY_FILE, IMAGE_SCORE_FILE = "coefficients.csv", "coefficients-image-score.csv"
 _CHANNEL = re.compile(r"(?<=\d)_channel\d+$")
 _OF_LAST_LAYER = re.compile(r"(?:^|(?<=_))f\d+$")
 

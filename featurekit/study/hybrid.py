@@ -141,10 +141,16 @@ def _primary_model(settings: Settings, features: Sequence[str]) -> ModelSpec:
         raise InputError(
             f"--headline {settings.grid.headline} needs clinical columns. Name them, as in --covariate age."
         )
+    if settings.estimators and settings.grid.drop_unstable:  # it would be trained without them, and then given them
+        raise InputError(
+            "--drop-unstable cannot keep features from an estimator of your own. Leave out one of the two."
+        )
     if primary.is_own_estimator:
         why = f"needs a model that can be stored, and {primary.learner} is an estimator of your own"
-        configuration.refuse_options(settings, ["keep_weights", "robustness", "drop_unstable"], why)
-    if primary.has_own_rule:
+        configuration.refuse_options(settings, ["keep_weights"], why)
+        if settings.grid.robustness:
+            raise InputError(f"--robustness {why}. Leave it out, also of study.toml.")
+    if primary.has_fixed_decision_rule:
         configuration.refuse_options(
             settings, ["evidence"], "draws the default model's heat maps, and --headline is another"
         )
@@ -152,7 +158,7 @@ def _primary_model(settings: Settings, features: Sequence[str]) -> ModelSpec:
         refuse_operating_point(settings.task, f"{cause}. Leave out one of the two")
     models = [primary, *(ModelSpec(primary.features, name) for name in settings.grid.classifier)]
     if not any(model.uses_lasso for model in models):
-        why = "is for the LASSO, which neither --headline nor --classifier names"
+        why = "is for the LASSO, and has no effect without --headline lasso or --classifier lasso"
         configuration.refuse_options(settings, ["penalty", "l1_ratio"], why)
     if not any(model.selects_features for model in models):
         configuration.refuse_options(

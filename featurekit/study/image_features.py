@@ -89,7 +89,7 @@ def image_source(subjects: Subjects, extraction: Extraction, primary: ModelSpec,
         summaries,
         Images.of(cohort, subjects.final_split().train, summaries, shown.crop, shown.size),
         recipes={name: extractor.recipe for name, extractor in backbones.items()},
-        explainer=backbone if settings.output.evidence and not primary.has_own_rule else None,
+        explainer=backbone if settings.output.evidence and not primary.has_fixed_decision_rule else None,
         radiomics_methods=methods,
     )
 

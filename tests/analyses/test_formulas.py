@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from makers import make_cohort, make_table
 from records import changed, clinical_table, page_text
+from scipy.special import expit
 
 import featurekit
 from featurekit.analyses.document import document_of
-from featurekit.analyses.nomogram import Axis, Nomogram
+from featurekit.analyses.nomogram import Nomogram
 from featurekit.models.specs import ModelSpec
+from featurekit.report.nomogram import Axis, draw_nomogram
 
 QUICK = {"folds": 3, "repeats": 1, "permutations": 0, "classifier": "default"}
 REFERENCE = Path(__file__).parents[1] / "reference"
@@ -102,7 +104,7 @@ def test_a_harmonised_model_has_a_formula_for_each_site():
     found = predicted(results, new := at_sites(cohort(seed=1)))
     for site, patients in new.groupby("site"):
         score, _ = by_hand(results.folder / "tables/coefficients.csv", patients, site=site)
-        np.testing.assert_allclose(1 / (1 + np.exp(-score)), found["p_1"][patients.index], atol=1e-9)
+        np.testing.assert_allclose(expit(score), found["p_1"][patients.index], atol=1e-9)
 
 
 @pytest.mark.parametrize("headline", ["lasso", "default", "lda"])
@@ -117,7 +119,7 @@ def test_the_formula_takes_the_exported_features_of_images(headline, shared_coho
     pd.testing.assert_frame_equal(embeddings.to_frame(inputs), exported, check_dtype=False)
     score, _ = by_hand(results.folder / "tables/coefficients.csv", exported)
     found = featurekit.predict(results.model, new, weights=network["weights"], out="new", permutations=0).predictions
-    np.testing.assert_allclose(1 / (1 + np.exp(-score)), found["p_T2b"], atol=1e-6)
+    np.testing.assert_allclose(expit(score), found["p_T2b"], atol=1e-6)
     if headline == "default":
         assert list(pd.read_csv("new/contributions.csv"))[4:9] == ["stage1", "stage2", "stage3", "stage4", "log_volume"]
         assert len(results.record.contributions.examples) == len(results.record.examples)
@@ -179,7 +181,9 @@ def test_the_nomograms_points_are_those_of_rms(name, printed):
     ]
     record = printed.record if name == "time" else featurekit.run(table=make_table(), **QUICK).record
     intercept = -expected["centre"] if name == "time" else slopes["Intercept"]
-    nomogram = Nomogram.of(ModelSpec("table", "combined"), effects, intercept, {"baseline": expected.get("baseline")})
+    nomogram = Nomogram.of(
+        ModelSpec("table", "combined"), effects, intercept, {"baseline_survival_10": expected.get("baseline")}
+    )
     for axis in nomogram.axes:
         assert axis.points == pytest.approx(expected[axis.name], abs=1e-6)
     rows = document_of(changed(record, nomogram=nomogram)).tables["nomogram"].rows
@@ -202,6 +206,7 @@ def test_a_lasso_without_features_says_so_and_is_chance(task, chance):
     assert results.score.estimate == pytest.approx(chance, abs=0.02 if task == "regression" else 0)
     assert results.summary["headline"]["permutation_p"] == 1
     assert "kept no feature when it was fitted to all training patients" in str(results)
+    assert "PPV 0%" not in page_text(results.folder)
     assert pd.read_csv(results.folder / "tables/coefficients.csv")["term"].tolist() == ["(intercept)"]
     validation = featurekit.predict(results.model, table=cohort(task, seed=1), out="new", permutations=9).validation
     assert "kept no feature" in str(validation) and validation.score.estimate <= chance
@@ -243,3 +248,19 @@ def test_a_nomogram_says_which_points_rest_on_few_lesions(printed):
     results = featurekit.run(table=table, covariate="stage", **QUICK)
     assert "The points for stage = IV rest on fewer than 10 lesions" in page_text(results.folder)
     assert "rest on fewer" not in page_text(printed.folder)
+
+
+def test_every_category_stands_at_its_own_points_however_crowded_the_axis():
+    crowded = Axis("histology", [f"carcinoma {number}" for number in range(6)], [0, 1, 2, 4, 7, 9], is_categorical=True)
+    axes = draw_nomogram([Axis("age", ["40", "90"], [0, 100]), crowded], [])
+    places = {text.get_text(): text.get_position() for text in axes.texts}
+    assert [100 * places[label][0] / axes.get_xlim()[1] for label in crowded.labels] == pytest.approx(crowded.points)
+    assert len({round(places[label][1], 3) for label in crowded.labels}) == 6
+
+
+def test_the_univariable_score_of_noise_is_not_protective():
+    random = np.random.default_rng(103)
+    table = pd.DataFrame(random.normal(size=(80, 10))).add_prefix("x")
+    table = table.assign(patient_id=range(80), label=random.permutation(80) % 2, age=random.normal(60, 9, 80))
+    effect = featurekit.run(table=table, covariate="age", **QUICK).record.effects.terms[-1]
+    assert effect.covariate is None and effect.univariable_slope.estimate == 0

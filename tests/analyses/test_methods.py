@@ -192,7 +192,7 @@ def test_a_backbone_is_not_credited_to_a_relatives_paper():
         ("PyTorch", "images", "regression"),
         ("pixels", "images", "radiomics"),
         ("training prevalence", "images", "lda"),
-        ("the primary model selected none", "images", "lda"),
+        ("the primary model did not use that selection", "images", "lda"),
         ("in cross-validation", "survival", "validation of survival"),
     ],
 )

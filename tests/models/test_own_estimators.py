@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from makers import make_table
+from makers import make_cohort, make_table
 from records import page_text
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier, RandomForestClassifier
@@ -75,6 +75,9 @@ class GroupsWanted(ClassifierMixin, BaseEstimator):
         self.classes_ = np.unique(y)
         return self
 
+    def __repr__(self):
+        return "GroupsWanted"
+
     def predict_proba(self, X):
         return np.full((len(X), 2), 0.5)
 
@@ -132,3 +135,14 @@ def test_an_estimator_without_a_seed_gives_the_same_twice_and_leaves_no_earlier_
 def test_an_unsuitable_estimator_is_refused(options, message):
     with pytest.raises(featurekit.InputError, match=message):
         featurekit.run(table=make_table(), **QUICK | options)
+
+
+@pytest.mark.parametrize(
+    ("setting", "headline", "message"),
+    [("drop_unstable = 0.9", "default", "cannot keep features from"), ("robustness = true", "mine", "can be stored")],
+)
+def test_options_that_an_estimator_cannot_follow_are_refused_also_in_study_toml(setting, headline, message, tmp_path):
+    manifest = make_cohort(tmp_path / "cohort", 8)
+    manifest.with_name("study.toml").write_text(setting)
+    with pytest.raises(featurekit.InputError, match=message):
+        featurekit.run(manifest, model="radiomics", classifier={"mine": SVC()}, headline=headline, **QUICK)

@@ -86,12 +86,18 @@ def rounds_to(text, numbers):
 
 def unfounded(text, numbers):
     text = re.sub(r"95% CI|(Table|Figure) S?\d+|et al\., \d{4}|< 0\.001", "", text)
+    text = text.replace("\N{MINUS SIGN} ", "-")
     return [number for number in NUMBER.findall(text) if not rounds_to(number, numbers)]
 
 
 def read_csv(path):
     with path.open(encoding="utf-8-sig", newline="") as stream:
         return list(csv.reader(stream))
+
+
+def printed_tables(results):
+    """The CSV files, without the whole formulas, which test_formulas.py sets against `predict`."""
+    return [path for path in results.folder.glob("tables/*.csv") if not path.stem.startswith("coefficients")]
 
 
 def word_tables(results):
@@ -115,7 +121,7 @@ def section(results, heading):
 
 def test_every_number_of_the_csv_files_is_in_the_results(results):
     numbers = stored_numbers(results.summary)
-    paths = [path for path in results.folder.glob("tables/*.csv") if path.stem != "metrics-checklist"]
+    paths = [path for path in printed_tables(results) if path.stem != "metrics-checklist"]
     assert {"characteristics", "scores", "comparisons"} <= {path.stem for path in paths}
     for path in paths:
         for cell in (cell for row in read_csv(path)[1:] for cell in row[1:]):
@@ -127,7 +133,7 @@ def test_every_number_of_the_csv_files_is_in_the_results(results):
 
 def test_each_row_of_the_word_file_is_that_of_its_csv_file_rounded(results):
     tables = word_tables(results)
-    assert tables.keys() == {path.stem for path in results.folder.glob("tables/*.csv")}
+    assert tables.keys() == {path.stem for path in printed_tables(results)}
     for name, rows in tables.items():
         lines = read_csv(results.folder / "tables" / f"{name}.csv")
         assert len(rows) == len(lines)

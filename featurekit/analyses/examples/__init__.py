@@ -143,7 +143,11 @@ class Examples(Analysis, omit_defaults=True):
                 f"Below each crop is the evidence of {model}, which never saw that patient: "
                 f"{presenter.evidence_colours}. {unmapped} no place on the map."
             )
-        if record.primary.backbone and record.command == "select-and-classify" and not record.primary.has_own_rule:
+        if (
+            record.primary.backbone
+            and record.command == "select-and-classify"
+            and not record.primary.has_fixed_decision_rule
+        ):
             return "Add --evidence to see where the model found its evidence."
         return ""
 

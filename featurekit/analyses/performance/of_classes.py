@@ -116,7 +116,7 @@ class ClassPresenter(Presenter):
 
     def decision_rule(self, scores: ClassScores) -> str:
         primary, threshold, aim = self.record.primary, self.record.headline.threshold, self.outcome.aim
-        if primary.has_own_rule:
+        if primary.has_fixed_decision_rule:
             return "The classifier made its calls by its own rule, with no threshold chosen for this task."
         if not self.positive:
             relative = "" if primary.is_network else " relative to its proportion of the training lesions"

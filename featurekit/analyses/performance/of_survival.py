@@ -127,7 +127,8 @@ class SurvivalPresenter(Presenter):
         ]
 
     def _baseline_survival(self, constants: Mapping[str, float]) -> dict[str, float]:
-        return dict(zip(map(duration, self.outcome.horizons), constants.values()))
+        chances = (chance for name, chance in constants.items() if name.startswith("baseline_"))
+        return dict(zip(map(duration, self.outcome.horizons), chances))
 
     def calibration_shown(self, scores: SurvivalScores) -> str:
         is_examined = any(known(horizon.brier) for horizon in scores.horizons)

@@ -311,9 +311,10 @@ class Classes(Outcome, frozen=True, tag="classes"):
         lesions = [int(steps[-1].lesions) for steps in models if isinstance(steps[-1], Threshold)]
         if self.aim is None or not lesions or min(lesions) >= fewest_lesions_for(self.aim):
             return []
+        name = self.shown_classes[operating_point_class(self.aim)].removeprefix("class ")
         finding = (
-            f"A threshold was fixed on only {counted(min(lesions), 'lesion')} of the class "
-            f"{self.shown_classes[operating_point_class(self.aim)]}, and a {self.aim.metric} of "
+            f"A threshold was fixed on only {counted(min(lesions), 'lesion')} of the class {name}, and a "
+            f"{self.aim.metric} of "
             f"{self.aim.value:g} needs {fewest_lesions_for(self.aim)}. Expect a lower {self.aim.metric} than that in "
             "new patients."
         )

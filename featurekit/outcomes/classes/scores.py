@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from featurekit.evaluation.intervals import (
+    UNKNOWN,
     Estimate,
     bootstrap_weights,
     concordance_from_draws,
@@ -82,6 +83,8 @@ def estimate_all(predictions: Predictions, seed: int) -> tuple[Estimates, list[E
             denominator = denominators.of_mean([patients[at][name] for at in columns])
             denominator = min(denominator, patients[0]["accuracy"])  # the classes' rates share their patients
             scores[name] = rate_interval(draws[:, columns].mean(axis=1), predictions, denominator)
+        if len(columns) == 1 and not counts[0, :, :, scored[columns[0]]].any():  # the class is never predicted
+            scores["precision"] = UNKNOWN
         scores["brier"] = proportion_interval(brier[:, columns].mean(axis=1), predictions, patients[0]["accuracy"])
         scores["calibration_slope"] = Estimate(*slopes[columns].mean(axis=0))
         # One class's excess is another's lack, so a mean of intercepts would look well calibrated whatever they are.

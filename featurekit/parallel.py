@@ -57,7 +57,7 @@ def on_processes(
     It is for jobs in pure Python, such as parsing DICOM headers. Callers need no `__main__` guard. Work begins on entry
     and runs up to `ahead` items ahead of the caller, at a lower priority.
     """
-    if workers == 1:
+    if workers == 1 or not items:
         yield map(job, items)
         return
     batches = (items[start : start + batch] for start in range(0, len(items), batch))

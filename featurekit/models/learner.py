@@ -108,6 +108,11 @@ class Learner:
     slow = False
     permutations_per_job = 10
 
+    @property
+    def holds_gil(self) -> bool:
+        """Whether a fit is many small steps in Python, so that threads would only wait for each other."""
+        return any(spec.uses_lasso for spec in self.specs)
+
     def fingerprint(self) -> object:
         """Return everything besides the dataset that determines the fitted models, as JSON-compatible values."""
         raise NotImplementedError

@@ -74,23 +74,26 @@ def _import_libraries() -> None:
 
 @contextmanager
 def writing_figures(folder: Path, figures: Sequence["Figure"], process: Executor | None) -> Iterator[None]:
-    """Write the figures by the end of the `with` block. If there is a `process`, it draws them meanwhile."""
-    drawing = process and process.submit(_write_figures, folder, figures)
+    """Write the figures by the end of the `with` block.
+
+    If there is a `process`, it starts on them meanwhile, and this one then draws from the other end.
+    """
+    drawings = [process.submit(_write_figure, folder, figure) if process else None for figure in figures]
     yield
-    for figure, unprintable in zip(figures, drawing.result() if drawing else _write_figures(folder, figures)):
-        if unprintable:
+    for figure, drawing in reversed([*zip(figures, drawings)]):
+        if unprintable := drawing.result() if drawing and not drawing.cancel() else _write_figure(folder, figure):
             log.warning(_NO_FONT, unprintable, figure.name)
 
 
-def _write_figures(folder: Path, figures: Sequence["Figure"]) -> list[str]:
-    """Draw figures as SVG and PDF, and the manuscript's as PNG too. Return each one's characters that no font has."""
+def _write_figure(folder: Path, figure: "Figure") -> str:
+    """Draw a figure as SVG and PDF, and as PNG for the manuscript. Return its characters that no font has."""
     import matplotlib
     from matplotlib.rcsetup import cycler
 
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE | {"axes.prop_cycle": cycler(color=COLOURS)})
-        return [_save(figure.draw().figure, folder, figure.name, figure.in_body) for figure in figures]
+        return _save(figure.draw().figure, folder, figure.name, figure.in_body)
 
 
 def _save(figure: Any, folder: Path, name: str, as_png: bool) -> str:

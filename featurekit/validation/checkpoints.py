@@ -18,6 +18,8 @@ from featurekit.storage import Arrays, digest, read_record, write_record
 from featurekit.validation.splits import Split
 
 _MEMORY_BUDGET = 2.8e9  # bytes that jobs running at once may take
+#: Processes take a second to start, and each job takes the features along. Larger features keep threads busy anyway.
+_FEWEST_FOR_PROCESSES, _MOST_BYTES_FOR_PROCESSES = 20, 20_000_000
 #: A job's result: arrays, and JSON-compatible values.
 JobResult = tuple[Arrays, Any]
 
@@ -46,7 +48,7 @@ def run_jobs(dataset: Dataset, jobs: Sequence[Job], folder: Path, runtime: Runti
     paths = [folder / name for name in _names(dataset, jobs)]
     products = {at: record for at, path in enumerate(paths) if (record := read_record(path))}
     waiting = [at for at in range(len(jobs)) if at not in products]
-    waiting.sort(key=lambda at: (not jobs[at].learner.trains, not jobs[at].learner.slow))
+    waiting.sort(key=lambda at: (not jobs[at].learner.trains, jobs[at].learner.holds_gil, not jobs[at].learner.slow))
     results = _run(dataset, [jobs[at] for at in waiting], runtime)
     for at, product in zip(waiting, track(results, "Fitting", len(waiting)), strict=True):
         write_record(paths[at], *product)
@@ -83,7 +85,12 @@ def _run(dataset: Dataset, jobs: Sequence[Job], runtime: RuntimeSettings) -> Ite
             largest = max((features.values for features in dataset.cohort_features.values()), key=np.size)
             in_memory = _MEMORY_BUDGET // (5 * largest.nbytes + 40 * min(largest.shape) ** 2)
             workers = int(np.clip(in_memory, 1, parallel.worker_count(runtime.workers)))
-            yield from parallel.on_threads(lambda job: job.run(dataset), fits, workers)
+            apart = [job for job in fits if job.learner.holds_gil]  # which come last
+            if len(apart) < _FEWEST_FOR_PROCESSES or largest.nbytes > _MOST_BYTES_FOR_PROCESSES:
+                apart = []
+            with parallel.on_processes(functools.partial(_on_worker, dataset), apart, workers) as later:
+                yield from parallel.on_threads(lambda job: job.run(dataset), fits[: len(fits) - len(apart)], workers)
+                yield from later
 
 
 def _on_worker(dataset: Dataset, job: Job) -> JobResult:

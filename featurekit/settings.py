@@ -20,7 +20,7 @@ LASSO = "lasso"
 #: The models of the clinical variables with the ridge's score, and with the LASSO's.
 COMBINED, COMBINED_LASSO = "combined", "combined-lasso"
 #: The default number of permutations where the primary model has no closed form to refit it by.
-FEW_PERMUTATIONS = 199
+FEW_PERMUTATIONS = 99
 #: The rules that choose the LASSO's penalty.
 LEAST_DEVIANCE, ONE_STANDARD_ERROR = "min", "1se"
 HIERARCHIES = ("hlstm", "h-transformer")

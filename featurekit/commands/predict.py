@@ -103,7 +103,7 @@ def predict(
         Also give the score in each level of this column, such as sex, and test their difference.
     permutations : int, default 1000
         How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. Where each shuffle
-        refits the LASSO or an estimator of your own, the default is 199.
+        refits the LASSO or an estimator of your own, the default is 99.
     seed : int, default 0
         The random seed. The same seed gives the same results.
     fill_missing : bool, default False

@@ -143,7 +143,7 @@ def select_and_classify(
         Folds of the cross-validation. All lesions of a patient stay in one fold.
     permutations : int, default 1000
         How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. Where each shuffle
-        refits the LASSO or an estimator of your own, the default is 199.
+        refits the LASSO or an estimator of your own, the default is 99.
     seed : int, default 0
         The random seed. The same seed gives the same results.
     keep_weights : bool, default False

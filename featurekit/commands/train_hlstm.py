@@ -147,7 +147,7 @@ def train_hlstm(
         Folds of a cross-validation. 0 splits the patients once, 7:2:1 into training, test and validation.
     permutations : int, default 1000
         How often the outcomes are shuffled for the p-value against chance; 0 gives no p-value. Where each shuffle
-        refits the LASSO or an estimator of your own, the default is 199.
+        refits the LASSO or an estimator of your own, the default is 99.
     seed : int, default 0
         The random seed. The same seed gives the same results.
     keep_weights : bool, default False

@@ -17,7 +17,7 @@ from featurekit.steps import Linear
 
 INNER_FOLDS = 10
 #: The search ends so many penalties after the least deviance, since smaller ones only overfit more and would take most
-#: of the time. The deviance has risen if it is more than a standard error above the least.
+#: of the time. The deviance has risen if it lies above the least by more than the standard error of either.
 STEPS_IF_RISEN, STEPS_AT_MOST = 4, 20
 #: From one penalty to the next. That is glmnet's grid, or every second penalty of it if features outnumber lesions.
 _PENALTY_RATIO = 1e-4 ** (1 / 99)
@@ -197,7 +197,7 @@ class Lasso:
         if len(tried) == len(grid) or self.settings.fixed_penalty is not None:
             return len(tried) == len(grid)
         best = int(np.argmin([trial.deviance for trial in tried]))
-        has_risen = tried[-1].deviance > tried[best].deviance + tried[best].error
+        has_risen = tried[-1].deviance > tried[best].deviance + max(tried[best].error, tried[-1].error)
         return len(tried) - 1 - best >= (STEPS_IF_RISEN if has_risen else STEPS_AT_MOST)
 
     def _choose(self, deviances: np.ndarray, errors: np.ndarray) -> int:

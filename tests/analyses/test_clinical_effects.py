@@ -58,7 +58,9 @@ def test_a_quantity_has_differences():
     results = featurekit.run(table=table, task="regression", **CLINICAL, **QUICK)
     rows = document_of(results.record).tables["effects"].rows
     assert [row.cells[1] for row in rows] == [effect.slope for effect in results.record.effects.terms]
-    assert "Difference in the outcome" in page_text(results.folder) and "linear regression" in page_text(results.folder)
+    assert "Multivariable difference in the outcome" in page_text(results.folder) and "linear regression" in page_text(
+        results.folder
+    )
 
 
 def test_each_of_several_classes_has_its_effects():

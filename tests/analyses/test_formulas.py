@@ -212,6 +212,11 @@ def test_a_lasso_without_features_says_so_and_is_chance(task, chance):
     assert "kept no feature" in str(validation) and validation.score.estimate <= chance
 
 
+def test_the_lassos_threshold_aims_at_a_sensitivity():
+    results = featurekit.run(table=make_table(200, shift=0.5), headline="lasso", sensitivity=0.95, **QUICK)
+    assert results.summary["headline"]["metrics"]["sensitivity"]["estimate"] == pytest.approx(0.95, abs=0.05)
+
+
 def test_an_elastic_net_is_not_called_a_lasso():
     results = featurekit.run(table=cohort(), headline="lasso", l1_ratio=0.5, covariate="age", **QUICK)
     assert "LASSO" not in page_text(results.folder) and "alpha = 0.5" in page_text(results.folder)
@@ -219,7 +224,7 @@ def test_an_elastic_net_is_not_called_a_lasso():
 
 def test_the_lasso_has_fewer_permutations_unless_they_are_given():
     options = {"table": make_table(30, 4), "folds": 2, "repeats": 1, "classifier": "default", "headline": "lasso"}
-    assert featurekit.run(**options).summary["settings"]["permutations"] == 199
+    assert featurekit.run(**options).summary["settings"]["permutations"] == 99
 
 
 @pytest.mark.parametrize(

@@ -228,6 +228,14 @@ def results_of(out):
     return json.loads(path.read_text()), path.parent
 
 
+def test_the_lasso_keeps_no_unstable_feature(small_cohort):
+    options = {"model": "radiomics", "headline": "lasso", "l1_ratio": 0.1, "drop_unstable": 0.75}
+    summary = featurekit.run(small_cohort, **options, **QUICK).summary
+    stable = {row["feature"] for row in summary["robustness"]["features"] if (row["icc"]["estimate"] or 0) >= 0.75}
+    kept = {row["term"] for row in read_rows(Path("featurekit-out/nmibc_vs_mibc/tables/coefficients.csv"))[1:]}
+    assert kept and kept <= stable
+
+
 def test_a_radiomics_study_drops_features_and_its_model_predicts(small_cohort):
     featurekit.run(small_cohort, out="out", model="radiomics", drop_unstable=0.75, **QUICK)
     results, folder = results_of("out")

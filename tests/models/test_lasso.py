@@ -11,7 +11,7 @@ import pytest
 from featurekit.extractors.features import COVARIATES, TABLE, Features
 from featurekit.models.clinical_model import ClinicalLearner
 from featurekit.models.formula import formula_of
-from featurekit.models.lasso import Lasso, LassoLearner
+from featurekit.models.lasso import Lasso, LassoLearner, _Trial
 from featurekit.models.learner import ALL_INPUTS, Dataset, FitContext
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes import Classes, Regression, Survival
@@ -119,3 +119,13 @@ def test_features_that_never_vary_give_everyone_one_prediction(name):
     dataset = dataset_of(name, np.ones((70, 3)))
     (model,) = LassoLearner(ModelSpec(TABLE, "lasso"), LassoSettings(), 0).fit(dataset, FitContext(final=True))
     assert not np.ptp(model.predict(dataset)[ALL_INPUTS], axis=0).any() and not len(model.facts["kept"])
+
+
+def test_the_search_goes_on_past_a_rise_that_is_within_the_folds_scatter():
+    lasso = Lasso(dataset_of("ill"), TABLE, LassoSettings(), 0)
+
+    def ends_at(deviance):
+        tried = [_Trial(1.38, 0.001, None, None), *[_Trial(deviance, 0.03, None, None)] * 5]
+        return lasso._is_finished(tried, np.ones(50))
+
+    assert ends_at(1.42) and not ends_at(1.40)

@@ -62,7 +62,8 @@ def results(request, studies):
 def stored_numbers(value):
     """Those of results.json. A ratio is stored as its logarithm, and a finding or a level as text."""
     if isinstance(value, dict):
-        ratios = [math.exp(bound) for bound in value.get("slope", {}).values() if bound is not None and bound < 700]
+        bounds = [*value.get("slope", {}).values(), *value.get("univariable_slope", {}).values()]
+        ratios = [math.exp(bound) for bound in bounds if bound is not None and bound < 700]
         kept = [item for key, item in value.items() if not (key in POINTS and isinstance(item, list))]
         return ratios + stored_numbers(kept)
     if isinstance(value, list):
@@ -95,6 +96,10 @@ def read_csv(path):
         return list(csv.reader(stream))
 
 
+#: Tables with numbers that are rounded or worked out for the reader. test_formulas.py checks the last two.
+DERIVED = ("metrics-checklist", "formula", "nomogram")
+
+
 def printed_tables(results):
     """The CSV files, without the whole formulas, which test_formulas.py sets against `predict`."""
     return [path for path in results.folder.glob("tables/*.csv") if not path.stem.startswith("coefficients")]
@@ -121,7 +126,7 @@ def section(results, heading):
 
 def test_every_number_of_the_csv_files_is_in_the_results(results):
     numbers = stored_numbers(results.summary)
-    paths = [path for path in printed_tables(results) if path.stem != "metrics-checklist"]
+    paths = [path for path in printed_tables(results) if path.stem not in DERIVED]
     assert {"characteristics", "scores", "comparisons"} <= {path.stem for path in paths}
     for path in paths:
         for cell in (cell for row in read_csv(path)[1:] for cell in row[1:]):

@@ -69,3 +69,12 @@ def test_folds_and_permutations_equal_the_local_ones_although_a_worker_dies(clie
     )
     assert killed and on_cluster.predictions.equals(expected.predictions)
     assert on_cluster.summary["headline"] == expected.summary["headline"]
+
+
+def test_the_lasso_is_the_same_on_one_core_in_processes_and_on_a_cluster(client):
+    options = {"table": make_table(shift=0.5), "headline": "lasso", "classifier": "default", "folds": 7, "repeats": 3}
+    expected = featurekit.run(workers=1, permutations=9, out="one", **options)
+    for where in ({"workers": 2}, {"scheduler": client.scheduler.address}):
+        results = featurekit.run(permutations=9, out=next(iter(where)), **where, **options)
+        assert results.predictions.equals(expected.predictions)
+        assert all(results.summary[key] == expected.summary[key] for key in ("headline", "formulas", "lasso"))

@@ -166,7 +166,7 @@ def _bars(examples: Sequence[ExampleContributions]) -> "Axes":
     """The examples one below the other, the hits on the left and the misses on the right, all on one scale."""
     by_kind = [[example for example in examples if example.kind == kind] for kind in ("hit", "miss")]
     rows = max(sum(len(example.contributions) + 2 for example in of_kind) for of_kind in by_kind)
-    both = panels("Contribution to the score", "", columns=2, count=2, left=2.2, height=_BAR_HEIGHT * rows + 0.7)
+    both = panels("Contribution", "", columns=2, count=2, left=2.2, height=_BAR_HEIGHT * rows + 0.7)
     reach = 1.05 * max((abs(part) for example in examples for part in example.contributions.values()), default=1)
     for axes, title, of_kind in zip(both, ("Hits", "Misses"), by_kind):
         labels, parts = [], []

@@ -92,6 +92,16 @@ def test_a_stored_study_predicts_as_it_did(folder):
     )
 
 
+def test_an_earlier_combined_model_with_a_score_for_every_class_has_a_formula():
+    folder = STORED / "format-2" / "table-three-classes"
+    shutil.unpack_archive(folder / "study.zip")
+    applied = featurekit.predict("study", permutations=0, out="new", **new_patients(folder))
+    scores = pd.read_csv("new/contributions.csv").query("`class` == 2")["(score)"]
+    np.testing.assert_allclose(scores, np.log(applied.predictions["p_2"] / applied.predictions["p_0"]), atol=1e-7)
+    assert set(pd.read_csv("new/tables/coefficients-image-score.csv")["class"]) == {0, 1, 2}
+    assert set(pd.read_csv("new/tables/coefficients.csv")["class"]) == {1, 2}
+
+
 @pytest.mark.parametrize("part", ["study", "validation"])
 @pytest.mark.parametrize("folder", STUDIES, ids=lambda path: path.name)
 def test_a_stored_study_opens_and_can_be_compared(folder, part):

@@ -166,8 +166,8 @@ def _section(record: Record[Any], formula: PrintedFormula) -> Section:
         return Section("", [in_file], chapter=Chapter.DETAILS)
 
     presenter = presenter_of(record)
-    classes = record.outcome.shown_classes
-    names = [f"score for {name}" for name in classes[1:]] if len(classes) > 2 else ["score"]
+    classes, equations = record.outcome.shown_classes, len(formula.intercepts)
+    names = [f"score for {name}" for name in classes[-equations:]] if equations > 1 else ["score"]
     link = "" if formula.is_image_score else presenter.score_link(formula.constants)
     table = _table(record, formula, subject, names, link)
     titles = [name.replace("score", record.score_name, 1) for name in names] if formula.is_image_score else names

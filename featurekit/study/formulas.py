@@ -29,13 +29,13 @@ class NamedFormula:
     """A formula with the `names` of all its model's inputs, as an export or the sheet has them.
 
     `groups` has for each input the name under which its contribution is shown: its own, its covariate's, or its
-    network stage's. `classes` are those whose log odds the equations give, if there are more than two.
+    network stage's.
     """
 
     formula: Formula
     names: Sequence[str]
     groups: Sequence[str]
-    classes: Sequence[str]
+    all_classes: Sequence[str]
 
     @classmethod
     def of(
@@ -53,8 +53,13 @@ class NamedFormula:
             else:
                 names.append(name)
                 groups.append(covariates.get(name, name))
-        classes = getattr(description.outcome, "classes", ())
-        return cls(formula, names, groups, classes[1:] if len(classes) > 2 else ())
+        return cls(formula, names, groups, getattr(description.outcome, "classes", ()))
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """The class of each equation, if there are several. Only an earlier release's image score has the first."""
+        equations = len(self.formula.intercepts)
+        return self.all_classes[-equations:] if equations > 1 else ()
 
     @property
     def terms(self) -> list[str]:
@@ -66,9 +71,10 @@ class NamedFormula:
         assert isinstance(scoring, ImageScore)
         first, second = formula_of(scoring.steps), formula_of(steps[1:])
         assert first and second
-        width, scores = len(scoring.mean), [f"{IMAGE_SCORE}:{name}" for name in self.classes] or [IMAGE_SCORE]
+        image_score, width = replace(self, formula=first), len(scoring.mean)
+        scores = [f"{IMAGE_SCORE}:{name}" for name in image_score.classes] or [IMAGE_SCORE]
         names, groups = ([*scores, *of_inputs[width:]] for of_inputs in (self.names, self.groups))
-        return replace(self, formula=first), NamedFormula(second, names, groups, self.classes)
+        return image_score, NamedFormula(second, names, groups, self.all_classes)
 
     def contributions(self, inputs: np.ndarray) -> tuple[list[str], np.ndarray]:
         """The groups that the formula has, and what each adds to each score, as (lesions, groups, equations)."""

@@ -23,6 +23,7 @@ STATED = {
     "modality": "MR", "phase_order": "plain", "crop": "whole", "slices": "all", "max_slices": 2, "window": "lung",
     "size": 64, "model": "resnet18", "precision": "float32", "weights": "w.pth", "device": "cuda", "export": "a.csv",
     "evidence": True, "keep_weights": True, "ignore": "age", "feature": "age", "keep": 5, "scheduler": "127.0.0.1:1",
+    "penalty": "1se", "l1_ratio": 0.5,
     "horizon": 365, "resample": 0, "bin_width": 5, "bins": 8, "intensity_range": "0..9", "radiomics": True,
     "robustness": True, "drop_unstable": 0.5, "export_inputs": "headline", "categorical": "age", "continuous": "age",
 }  # fmt: skip

@@ -140,9 +140,9 @@ def test_each_rate_has_the_interval_of_its_own_denominator():
         assert (scores[name].low, scores[name].high) == pytest.approx(tuple(expected), abs=1e-4)
 
 
-def test_a_ppv_without_a_call_could_be_anything():
+def test_a_ppv_without_a_call_is_unknown():
     precision = TWO.evaluate(predictions_of(np.arange(40) % 2, np.full(40, 0.1)), 0).metrics["precision"]
-    assert (precision.low, precision.high) == (0, 1)
+    assert np.isnan([precision.estimate, precision.low, precision.high]).all()
 
 
 def test_a_flawless_winner_is_not_certain():

@@ -202,17 +202,20 @@ class ClinicalEffects(Analysis, omit_defaults=True):
                     [
                         name,
                         *cells(one.slope, one.p),
-                        *(cells(one.univariable_slope, one.univariable_p) * has_univariable),
+                        *(cells(one.univariable_slope, one.univariable_p) if has_univariable else []),
                     ]
                 )
                 for name, one in zip(names, terms)
             ],
             joined(
-                "The multivariable results are the coefficients of the combined model." * effects.of_saved_model,
+                "The multivariable results are the coefficients of the combined model."
+                if effects.of_saved_model
+                else "",
                 f"There each term is {adjusted}." if effects.of_saved_model else f"Each term is {adjusted}.",
                 "The univariable results are adjusted for site alone."
-                * (has_univariable and effects.adjusted_for_site),
-                "The p-values are from Wald tests." * has_univariable,
+                if has_univariable and effects.adjusted_for_site
+                else "",
+                "The p-values are from Wald tests." if has_univariable else "",
                 "" if all(map(known, sizes)) else _NO_ESTIMATE,
                 f"A slope of the {score} that fell below no effect is held there." if is_held else "",
                 f"Whether the {record.inputs_name} improve the predictions is judged by the comparison with simpler "
@@ -265,7 +268,7 @@ def _named_effects(covariates: Sequence[Covariate], effects: Mapping[str, Any]) 
             names[len(names) - 1] = covariate.name, level
     terms = [term | dict(zip(("covariate", "level"), names[term["column"]])) for term in effects["terms"]]
     tests = [
-        test | {"variable": names[test["column"]][0] or "" if "column" in test else None}
+        test | {"variable": (names[test["column"]][0] or "") if "column" in test else None}
         for test in effects["hazard_tests"]
     ]
     return from_jsonable(Effects, {**effects, "terms": terms, "hazard_tests": tests})

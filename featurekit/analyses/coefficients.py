@@ -78,16 +78,14 @@ class Coefficients(Analysis, omit_defaults=True):
                 file = f"coefficients-{safe_name(spec.name.replace(':', '-'))}.csv"
             constants = study.outcome.formula_constants(model.steps)
             _write(study, model, named, file, constants)
-            printed = []
+            is_printed = spec.role is Role.PRIMARY or (spec.uses_lasso and spec.role is Role.SECONDARY)
             if spec.is_combined:
                 image_score, named = named.stages(model.steps)
                 _write(study, model, image_score, IMAGE_SCORE_FILE, {})
-                printed.append(_printed(study, spec, model, image_score, IMAGE_SCORE_FILE))
-                printed[0].is_image_score = True
-            if spec.role is Role.PRIMARY or (spec.uses_lasso and spec.role is Role.SECONDARY):
-                printed.append(_printed(study, spec, model, named, file, selects=not spec.is_combined))
-                printed[-1].constants = constants
-                formulas += printed
+                if is_printed:
+                    formulas.append(_printed(study, spec, model, image_score, IMAGE_SCORE_FILE, {}))
+            if is_printed:
+                formulas.append(_printed(study, spec, model, named, file, constants))
         return cls(formulas)
 
     def cautions(self, record: Record[Any]) -> list[Note]:
@@ -115,10 +113,13 @@ def _write(study: FittedStudy, model: Model, named: NamedFormula, file: str, con
 
 
 def _printed(
-    study: FittedStudy, spec: ModelSpec, model: Model, named: NamedFormula, file: str, *, selects: bool = True
+    study: FittedStudy, spec: ModelSpec, model: Model, named: NamedFormula, file: str, constants: dict[str, float]
 ) -> PrintedFormula:
+    is_image_score = file == IMAGE_SCORE_FILE
+    takes_features = is_image_score or not spec.is_combined  # and not the image score and the clinical columns
     formula, kept_by_fold = named.formula, []
-    if study.fitted and spec.uses_lasso and selects and not spec.fine_tuned:  # whose channels differ between folds
+    # A fine-tuned network's channels differ between folds, so the folds' choices of them cannot be counted.
+    if study.fitted and spec.uses_lasso and takes_features and not spec.fine_tuned:
         kept_by_fold = [one.facts["kept"] for one in study.fitted.in_every_fold(spec)]
     chosen = Counter(column for kept in kept_by_fold for column in kept)
     terms = []
@@ -132,14 +133,16 @@ def _printed(
     return PrintedFormula(
         model=spec,
         file=file,
-        features=len(study.features[model.inputs[0]].names) if selects else len(named.names),
+        is_image_score=is_image_score,
+        constants=constants,
+        features=len(study.features[model.inputs[0]].names) if takes_features else len(named.names),
         kept=len(formula.columns),
         intercepts=formula.intercepts.tolist(),
         terms=sorted(terms, key=lambda term: -(term.folds or 0)) if len(terms) <= _MOST_IN_A_TABLE else [],
         folds=len(kept_by_fold),
-        harmonised=selects and _combat_of(study, model) is not None,
+        harmonised=takes_features and _combat_of(study, model) is not None,
         zero_is_blank=formula.zero_is_blank,
-        unit=float(study.samples.targets.std()) or 1 if study.outcome.continuous else 1,
+        unit=(float(study.samples.targets.std()) or 1) if study.outcome.continuous else 1,
     )
 
 
@@ -214,15 +217,8 @@ def _table(record: Record[Any], formula: PrintedFormula, subject: str, names: Se
             digits = _term_digits(term, formula.unit)
             cells: list[Cell] = [None if value is None else _rounded(value, digits) for value in numbers]
             is_radiomics = formula.model.has_radiomics and term.title == radiomics_title(term.column) != term.column
-            rows.append(
-                Row(
-                    [
-                        f"{term.title} ({term.column})" if is_radiomics else term.title,
-                        *cells,
-                        *([term.folds] if formula.folds else []),
-                    ]
-                )
-            )
+            title = f"{term.title} ({term.column})" if is_radiomics else term.title
+            rows.append(Row([title, *cells, *([term.folds] if formula.folds else [])]))
     note = joined(
         "The score is the intercept plus each term times its coefficient, in the features' own units.",
         "A value beyond a limit counts as that limit." if has_limits else "",

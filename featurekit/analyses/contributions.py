@@ -91,7 +91,9 @@ class Contributions(Analysis):
         caption = joined(
             f"Contributions (SHAP values) to the final model's score, which is {presenter.linear_score}.",
             f"Each dot is one of {len(self.strongest[0].contributions)} {lesions} lesions.",
-            f"These are the {len(self.strongest)} strongest of {self.features:,}." * (self.features > _MOST_ROWS),
+            f"These are the {len(self.strongest)} strongest of {self.features:,}."
+            if self.features > _MOST_ROWS
+            else "",
             "They show what the model relies on, and not what causes the outcome.",
         )
         is_short = record.primary.uses_lasso

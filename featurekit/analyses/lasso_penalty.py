@@ -123,7 +123,7 @@ class LassoPenalty(Analysis):
         result = (
             "The clinical columns alone made those predictions"
             if self.model.is_combined
-            else ("Such a model predicts the same for everyone, and is scored as chance")
+            else "Such a model predicts the same for everyone, and is scored as chance"
         )
         folds = counted(len(self.kept_by_fold), "fold")
         return f"The {self.model.penalty_name} kept no feature in {empty} of {folds}. {result}."

@@ -64,5 +64,7 @@ def _sentences(estimator: OwnEstimator) -> str:
         "seed wherever it had none.",
         "It was given the patients as groups." if estimator.took_groups else "",
         "Missing values were first given the training mean." if estimator.blanks_filled else "",
-        "Its decision function was scaled to probabilities on inner folds of whole patients." * estimator.calibrated,
+        "Its decision function was scaled to probabilities on inner folds of whole patients."
+        if estimator.calibrated
+        else "",
     )

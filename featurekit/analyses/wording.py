@@ -70,9 +70,8 @@ def model_name(model: ModelSpec, outcome: Outcome) -> str:
 def term_title(name: str, model: ModelSpec) -> str:
     """The readable name of a formula's term, or of a group of them. The user's own columns keep their names."""
     if name.startswith(IMAGE_SCORE) and model.is_combined:
-        return name.replace(IMAGE_SCORE, "Features' score" if model.features == TABLE else "Image score").replace(
-            ":", " for "
-        )
+        score = "Features' score" if model.features == TABLE else "Image score"
+        return name.replace(IMAGE_SCORE, score).replace(":", " for ")
     if model.features == TABLE:
         return name
     if model.backbone and (part := _OF_A_NETWORK.fullmatch(name)):

@@ -45,9 +45,8 @@ class ImageScore(Step, kind="image-score"):
     @property
     def steps(self) -> tuple[Standardise, Linear]:
         """The steps from the image features alone to the scores."""
-        return Standardise(self.mean, self.scale, np.ones(len(self.mean)), self.centre), Linear(
-            self.slopes, self.offsets
-        )
+        scaling = Standardise(self.mean, self.scale, np.ones(len(self.mean)), self.centre)
+        return scaling, Linear(self.slopes, self.offsets)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         width = len(self.mean)
@@ -97,7 +96,9 @@ class ClinicalLearner(Learner):
         fill = FillBlanks(np.concatenate([np.zeros(equations), terms.means]), False)
         linear = Linear(np.vstack([np.diag(image_slopes), clinical.slopes]), clinical.offsets)
         if context.final:
-            facts["effects"] = effect_sizes(outcome, regress, terms, design[:, :, untuned], samples[untuned])
+            facts["effects"] = effect_sizes(
+                outcome, coefficients, regress, terms, design[:, :, untuned], samples[untuned]
+            )
         return [Model(self.inputs, (scoring, fill, linear, *last_steps), facts=facts)]
 
     def permuted_scores(self, training: Dataset, labellings: np.ndarray, test: Dataset) -> np.ndarray:
@@ -146,9 +147,8 @@ class ClinicalLearner(Learner):
             scaling, facts = ridge.scaling, {}
         scores, untuned = outcome.pool_by_patient(scores, samples.patients), training.unseen_by_backbone
         centre, std = scores[untuned].mean(axis=0), scores[untuned].std(axis=0)
-        scale = safe_divide(
-            np.asarray(slopes.any(axis=0)), std, 0
-        )  # features that never vary leave only rounding in the scores
+        has_features = np.asarray(slopes.any(axis=0))  # without any, the scores hold only rounding errors
+        scale = safe_divide(has_features, std, 0)
         step = ImageScore(scaling.mean, scaling.scale, slopes * scale, (offsets - centre) * scale, scaling.centre)
         return step, (scores - centre) * scale * untuned[:, None], facts
 

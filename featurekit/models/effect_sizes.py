@@ -16,19 +16,19 @@ if TYPE_CHECKING:
 
 def effect_sizes(
     outcome: Outcome,
+    adjusted: Coefficients,
     regress: Callable[[np.ndarray], Coefficients],
     terms: "ClinicalTerms",
     design: np.ndarray,
     samples: Samples,
 ) -> dict[str, Any]:
-    """Return the model's coefficients beside the univariable ones, and any tests of proportional hazards.
+    """Return the model's `adjusted` coefficients beside the univariable ones, and any tests of proportional hazards.
 
     `design` is (1, equations, lesions, terms), with the image score first, and `regress` fits the model to such a
     design. In the result, `column` indexes the covariates' columns, and None is the image score.
     """
     columns = [None, *terms.columns.tolist()]
     variables = [np.zeros(1, int), *(1 + places for places in terms.variables if len(places))]
-    adjusted = regress(design)
     alone = Coefficients(*np.zeros((2, *adjusted.slopes.shape)))
     for places in variables:
         with_score = np.union1d(0, places)  # which has to come first, and is all 0 for any other variable

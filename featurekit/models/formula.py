@@ -42,7 +42,7 @@ class Formula:
         return cls(np.arange(len(coefficients)), coefficients, intercepts, unset, unset, unset, unset)
 
     def __getitem__(self, terms: np.ndarray | slice) -> "Formula":
-        return replace(self, **{name: getattr(self, name)[terms] for name in _OF_TERMS})
+        return replace(self, **{name: getattr(self, name)[terms] for name in _FIELDS_BY_TERM})
 
     def term_values(self, inputs: np.ndarray) -> np.ndarray:
         """The filled and clipped value of each term, as (lesions, terms)."""
@@ -88,7 +88,7 @@ class Formula:
         coefficients = self.coefficients * factors[:, None]
         return replace(self, coefficients=coefficients, intercepts=self.intercepts + shifts @ self.coefficients)
 
-    def _behind(self, step: Step) -> "Formula | None":
+    def _before(self, step: Step) -> "Formula | None":
         """The formula for the inputs of a step whose outputs this one takes, or None if the step is not linear."""
         columns = self.columns
         match step:
@@ -110,17 +110,17 @@ class Formula:
                 return replace(self.of_rescaled(scale, -mean * scale), fill=mean, means=means, **limits)
             case ImageScore():
                 scores = len(step.offsets)
-                images, clinical = _behind_steps(self[:scores], step.steps), self[scores:]
+                images, clinical = _before_steps(self[:scores], step.steps), self[scores:]
                 assert images is not None
                 clinical = replace(clinical, columns=clinical.columns - scores + len(step.mean))
                 joined: dict[str, Any] = {
-                    name: np.concatenate([getattr(images, name), getattr(clinical, name)]) for name in _OF_TERMS
+                    name: np.concatenate([getattr(images, name), getattr(clinical, name)]) for name in _FIELDS_BY_TERM
                 }
                 return replace(images, **joined)
         return None
 
 
-_OF_TERMS = ("columns", "coefficients", "fill", "low", "high", "means")
+_FIELDS_BY_TERM = ("columns", "coefficients", "fill", "low", "high", "means")
 
 
 def formula_of(steps: Sequence[Step]) -> Formula | None:
@@ -131,11 +131,12 @@ def formula_of(steps: Sequence[Step]) -> Formula | None:
     outputs = np.eye(len(last.offsets))
     if steps[link:] and isinstance(steps[link], Softmax):
         outputs = outputs[:, 1:] - outputs[:, :1]
-    formula = _behind_steps(Formula.plain(outputs, np.zeros(outputs.shape[1])), steps[:link])
+    formula = _before_steps(Formula.plain(outputs, np.zeros(outputs.shape[1])), steps[:link])
     return formula and formula[np.flatnonzero(formula.coefficients.any(axis=1))]
 
 
-def _behind_steps(formula: Formula | None, steps: Sequence[Step]) -> Formula | None:
+def _before_steps(formula: Formula | None, steps: Sequence[Step]) -> Formula | None:
+    """The formula for the inputs of these steps, given that for their outputs."""
     for step in reversed(steps):
-        formula = formula and formula._behind(step)
+        formula = formula and formula._before(step)
     return formula

@@ -100,10 +100,9 @@ class Lasso:
         matrix = training.features([features])
         self.values, scaling = matrix.values, Standardise.fit(matrix)
         clipped = scaling.apply(self.values).astype(float)
-        self.centre = clipped.mean(axis=0)
-        self.scaling = replace(scaling, centre=self.centre)
+        self.scaling = replace(scaling, centre=clipped.mean(axis=0))
         self.gain = safe_divide(1.0, clipped.std(axis=0), 0)
-        self.design = ((clipped - self.centre) * self.gain).T
+        self.design = ((clipped - self.scaling.centre) * self.gain).T
 
     def fit(self, context: FitContext) -> tuple[Linear, np.ndarray, dict[str, Any]]:
         """Fit the true targets. Return the step from standardised features to scores, the left-out scores, and facts.
@@ -130,7 +129,7 @@ class Lasso:
 
     def _linear(self, search: PenaltySearch) -> Linear:
         slopes = self._contrasted(search.slopes.T) * self.gain[:, None]
-        return Linear(slopes, -self.centre @ slopes)
+        return Linear(slopes, -self.scaling.centre @ slopes)
 
     def _contrasted(self, by_class: np.ndarray) -> np.ndarray:
         return by_class @ self.outcome.contrasts

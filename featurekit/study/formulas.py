@@ -80,9 +80,10 @@ class NamedFormula:
         """The groups that the formula has, and what each adds to each score, as (lesions, groups, equations)."""
         groups = [self.groups[column] for column in self.formula.columns]
         places = {name: place for place, name in enumerate(dict.fromkeys(groups))}
+        group_of_term = np.array([places[name] for name in groups], int)
         sums = np.zeros((len(inputs), len(places), len(self.formula.intercepts)))
         for row, of_lesion in enumerate(sums):  # one at a time, since a network has thousands of terms
-            np.add.at(of_lesion, [places[name] for name in groups], self.formula.contributions(inputs[[row]])[0])
+            np.add.at(of_lesion, group_of_term, self.formula.contributions(inputs[[row]])[0])
         return list(places), sums
 
 

@@ -8,9 +8,8 @@ from torch import nn
 
 STAGES = 4
 Outputs = tuple[list[torch.Tensor], torch.Tensor]
-_hooked_outputs: ContextVar[list[torch.Tensor] | None] = ContextVar(
-    "hooked_outputs", default=None
-)  # one list per thread
+#: One list for each thread.
+_hooked_outputs: ContextVar[list[torch.Tensor] | None] = ContextVar("hooked_outputs", default=None)
 
 
 def feature_map_info(body: nn.Module) -> list[dict[str, Any]]:

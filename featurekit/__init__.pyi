@@ -4,6 +4,7 @@ from .commands.demo import demo as demo
 from .commands.extract import extract as extract
 from .commands.fine_tune import fine_tune as fine_tune
 from .commands.inspect import inspect as inspect
+from .commands.manuscript import manuscript as manuscript
 from .commands.predict import predict as predict
 from .commands.run import run as run
 from .commands.scan import scan as scan

@@ -60,6 +60,7 @@ class Option:
     flag: str = ""  # the command-line flag, if it differs from the option's name
     item: type = str  # the value type of an option that repeats, or has no default
     by_phase: bool = False  # whether PHASE=VALUE gives a phase a value of its own
+    any_number: bool = False  # whether it is an argument that may be given any number of times
 
 
 _STAGES: dict[str, Any] = {spec.name: spec.type for spec in fields(Settings) if is_dataclass(spec.type)}
@@ -174,6 +175,8 @@ def _merge_layers(
         taken.difference_update(_TASK_OPTIONS)
         if given.get("task") != SURVIVAL_TASK:
             taken.discard("horizon")
+    if given.get("task", stored.get("task")) != SURVIVAL_TASK and command != "predict":
+        stored.pop("time_unit", None)
     if given.keys() & _BINNING_OPTIONS:  # the caller's binning replaces that of study.toml
         taken.difference_update(_BINNING_OPTIONS)
     if given.keys() & _THRESHOLD_OPTIONS or given.get("task") in _TASKS_WITHOUT_THRESHOLD:
@@ -208,6 +211,9 @@ def _refuse_impossible(settings: Settings) -> None:
     folds, backbone = settings.validation.folds, settings.backbone
     if folds == 1:
         raise InputError("--folds must be at least 2, not 1: one fold is tested while the others are trained on.")
+    for reason, count in settings.paper.excluded_before.items():
+        if not count.isdecimal():
+            raise InputError(f"--excluded-before takes a number of patients, and got {count!r} for {reason!r}.")
     if 0 < backbone.size < 32:
         raise InputError(f"--size must be at least 32 pixels, not {backbone.size}. Or write 0 for the network's own.")
     for flag, names in (("--model", backbone.model), ("--architecture", settings.training.architecture)):

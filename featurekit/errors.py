@@ -19,9 +19,14 @@ class Problem:
     row: int | None = None
     warning: bool = False
     for_paper: bool = False  # whether a manuscript should repeat this warning
+    patient: str = ""  # the ID in that row, which a warning names
 
     def __str__(self) -> str:
-        return self.message if self.row is None else f"row {self.row}: {self.message}"
+        if self.row is None:
+            return self.message
+        if self.warning and self.patient:
+            return f"Patient {self.patient} (row {self.row}): {self.message}"
+        return f"row {self.row}: {self.message}"
 
 
 @dataclass(frozen=True)

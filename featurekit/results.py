@@ -1,7 +1,7 @@
 """Running a study from its design to its published folder, and what the user gets back."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from featurekit.analyses import analyse, check_early, record_from, summary_of
-from featurekit.analyses.document import document_of, overview
-from featurekit.analyses.held_out_models import HeldOutModels
+from featurekit.analyses.document import overview, report_of
 from featurekit.analyses.model_grid import ModelGrid
 from featurekit.analyses.record import RESULTS_FORMAT, Record
-from featurekit.errors import InputError
+from featurekit.analyses.secondary_models import SecondaryModels
+from featurekit.errors import InputError, listed
 from featurekit.evaluation.intervals import Estimate
 from featurekit.report.page import notebook_frame, write_report
+from featurekit.report.parts import Block, Manuscript, figures_in, tables_in
 from featurekit.report.plotting import plot_process, writing_figures
 from featurekit.report.spreadsheets import write_table
 from featurekit.settings import Settings
@@ -25,14 +26,14 @@ from featurekit.study.applying import prepare_prediction
 from featurekit.study.design import Design, EarlyCheck
 from featurekit.study.fitted import FittedStudy
 from featurekit.study.fitting import fit_study
-from featurekit.study.history import RESULTS, count_earlier_studies
+from featurekit.study.history import EARLIER, RESULTS, count_earlier_studies
 from featurekit.study.prediction_files import MODEL_SCORES, read_predictions, write_model_scores
 from featurekit.study.publishing import StudyFolder, open_output
 
 if TYPE_CHECKING:
     import pandas
 
-_FOR_THE_PAPER = "For a paper: manuscript.docx has Methods, Results, tables and figures, and tables/ has every table."
+_FOR_THE_PAPER = "For a paper: manuscript.docx has an abstract, Methods, Results, tables and figures."
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,7 +120,7 @@ class Results:
         import pandas
 
         key = self.record.outcome.metric.key
-        grid, held_out = self.record.get(ModelGrid), self.record.get(HeldOutModels)
+        grid, held_out = self.record.get(ModelGrid), self.record.get(SecondaryModels)
         rows = {(row["extractor"], row["classifier"]): dict(row) for row in grid.grid}
         for one in held_out.held_out_models:
             row = rows.setdefault(one.model.labels, {"extractor": one.model.features, "classifier": one.model.learner})
@@ -185,6 +186,38 @@ class Prediction:
         return "\n".join([*lines, f"Predictions: {self.path}"])
 
 
+def find_study(path: Path, *, validation: bool | None = None) -> Path:
+    """The folder that is named, or the only study in it. `validation` says which is meant if it has both kinds."""
+    if path.name == RESULTS and path.is_file():
+        return path.parent
+    inside = sorted(file.parent for file in path.glob(f"*/{RESULTS}") if not file.parent.name.startswith(EARLIER))
+    if (path / RESULTS).is_file():
+        # By default `predict` writes into the very folder that holds the studies' folders.
+        if not inside or validation or not Results.load(path).record.is_validation:
+            return path
+        if validation is None:
+            inside.append(path / RESULTS)
+    if len(inside) > 1:
+        raise InputError(f"{path} holds {len(inside)} studies: {listed(inside)}. Name one of them.")
+    if inside:
+        return inside[0]
+    if not path.is_dir():
+        raise InputError(f"{path} is no folder. Name that of a finished study or validation, which holds {RESULTS}.")
+    if (path / "predictions.csv").is_file():
+        raise InputError(f"{path} has predictions but no {RESULTS}. `predict` validates only where it has outcomes.")
+    raise InputError(f"{path} holds no finished study or validation. Name a folder with a {RESULTS}.")
+
+
+def require_own_folder(out: Path, studies: Sequence[Path]) -> None:
+    """Stop if writing to `out` would change any of these studies, or other results."""
+    remedy = "Name a folder of its own with --out."
+    for study in studies:
+        if out.resolve().is_relative_to(study.resolve()):
+            raise InputError(f"--out {out} would change the folder of the study {study}. {remedy}")
+    if any((out / name).exists() for name in (RESULTS, "predictions.csv")):
+        raise InputError(f"--out {out} holds other results. {remedy}")
+
+
 def run_study(make_design: Callable[[Settings, EarlyCheck], Design], settings: Settings) -> Results:
     """Draw up a study's design, fit it, analyse it and publish its folder."""
     with plot_process(settings.runtime.workers) as plotter:
@@ -222,11 +255,16 @@ def _publish(study: FittedStudy, output: StudyFolder, plotter: Executor | None =
 
 def write_documents(folder: Path, record: Record[Any], plotter: Executor | None = None) -> None:
     """Write a study's figures, its page, its manuscript and its tables. A `plotter` is a process that draws."""
-    document = document_of(record)
-    with writing_figures(folder / "figures", list(document.figures.values()), plotter):
+    report = report_of(record)
+    write_paper(folder, report.manuscript, report.blocks, plotter)
+    write_report(folder, report)
+
+
+def write_paper(folder: Path, paper: Manuscript, blocks: Sequence[Block], plotter: Executor | None) -> None:
+    """Write manuscript.docx, and the files of the tables and figures among some blocks, which include its own."""
+    with writing_figures(folder, list(figures_in(blocks).values()), figures_in(paper.blocks), plotter):
         from featurekit.report.manuscript import write_manuscript  # python-docx is slow to import
 
-        for table in document.tables.values():
+        for table in tables_in(blocks).values():
             write_table(folder / "tables" / f"{table.name}.csv", table)
-    write_report(folder, document)
-    write_manuscript(folder, document)
+    write_manuscript(folder, paper)

@@ -12,6 +12,7 @@ DEFAULT_CLASSIFIER = "default"
 #: The model that is no backbone, and what joins it to one.
 RADIOMICS, JOIN = "radiomics", "+"
 SURVIVAL_TASK = "survival"
+TIME_UNITS = ("days", "weeks", "months", "years")
 #: What an export can hold.
 LAST_LAYER, HEADLINE_INPUTS = "last-layer", "headline"
 PAPER_CLASSIFIERS = ("knn", "nb", "svm", "lda", "dt")
@@ -74,7 +75,7 @@ class CohortSettings:
     )
     skip_bad: bool = _setting(False, "Leave out lesions whose files cannot be read, and list them in the report.")
     covariate: tuple[str, ...] = _setting(
-        (), "A clinical column, such as age, to compare the images with and to add to them.", "HEADER"
+        (), "A clinical variable, such as age, to compare the images with and to add to them.", "HEADER"
     )
     categorical: tuple[str, ...] = _setting(
         (), "A --covariate whose numbers are categories. By default up to six codes from 0 to 10 are.", "HEADER"
@@ -355,6 +356,28 @@ class OutputSettings:
 
 
 @dataclass(frozen=True)
+class PaperSettings:
+    """Settings that only the words of the report and the manuscript depend on."""
+
+    time_unit: str = _setting(
+        "",
+        "For survival: the unit of your times. By default it is days for dates, or what the header ends in.",
+        choices=TIME_UNITS,
+    )
+    display_name: Mapping[str, str] = _setting(
+        {},
+        "What the paper calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or the "
+        "images, as in 'images=T2-weighted MRI'.",
+        "NAME=TEXT",
+    )
+    excluded_before: Mapping[str, str] = _setting(
+        {},
+        "For the flow diagram: patients whom you excluded beforehand, as in 'previous surgery=12', or none=0.",
+        "REASON=N",
+    )
+
+
+@dataclass(frozen=True)
 class PredictSettings:
     """Settings for how `predict` treats missing inputs, and patient IDs that also occur in training."""
 
@@ -385,6 +408,7 @@ class Settings:
     lasso: LassoSettings
     training: TrainingSettings
     output: OutputSettings
+    paper: PaperSettings
     predict: PredictSettings
     #: Every option that the command takes, None where the caller left it out.
     options: Mapping[str, Any]

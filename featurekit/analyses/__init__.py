@@ -7,7 +7,7 @@ import msgspec
 from featurekit.analyses.acquisition import Acquisition
 from featurekit.analyses.by_site import Sites
 from featurekit.analyses.characteristics import CohortDescription
-from featurekit.analyses.checklist import Checklist
+from featurekit.analyses.checklists import Checklists
 from featurekit.analyses.clinical_effects import ClinicalEffects
 from featurekit.analyses.coefficients import Coefficients
 from featurekit.analyses.comparators import Comparisons
@@ -16,18 +16,21 @@ from featurekit.analyses.examples import Examples
 from featurekit.analyses.feature_map import FeatureMap
 from featurekit.analyses.feature_selection import FeatureSelection
 from featurekit.analyses.harmonisation import Harmonisation
-from featurekit.analyses.held_out_models import HeldOutModels
 from featurekit.analyses.lasso_penalty import LassoPenalty
 from featurekit.analyses.learning_curves import LearningCurves
 from featurekit.analyses.methods import StudyMethods
 from featurekit.analyses.missing_phases import MissingPhases
 from featurekit.analyses.model_grid import ModelGrid
+from featurekit.analyses.models_by_cohort import ModelsByCohort
 from featurekit.analyses.nomogram import Nomogram
 from featurekit.analyses.own_estimators import OwnEstimators
 from featurekit.analyses.performance import Performance
+from featurekit.analyses.pipeline_figure import PipelineFigure
 from featurekit.analyses.radiomics_weights import RadiomicsWeights
 from featurekit.analyses.record import Analysis, Record
 from featurekit.analyses.robustness import Robustness
+from featurekit.analyses.sample_size import SampleSize
+from featurekit.analyses.secondary_models import SecondaryModels
 from featurekit.analyses.strongest_columns import StrongestColumns
 from featurekit.analyses.subgroups import Subgroups
 from featurekit.outcomes import KINDS
@@ -43,9 +46,11 @@ ANALYSES: tuple[type[Analysis], ...] = (
     CohortDescription,
     StudyMethods,
     Acquisition,
+    SampleSize,
     Performance,
     Comparisons,
-    HeldOutModels,
+    SecondaryModels,
+    ModelsByCohort,
     OwnEstimators,
     LassoPenalty,
     Coefficients,
@@ -64,7 +69,8 @@ ANALYSES: tuple[type[Analysis], ...] = (
     StrongestColumns,
     FeatureSelection,
     FeatureMap,
-    Checklist,
+    PipelineFigure,
+    Checklists,
 )
 
 

@@ -5,19 +5,20 @@ An image counts once, however many lesions it shows.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any, Self
 
 import msgspec
 
 from featurekit.analyses.comparators import comparisons_on
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Record, Supplement
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.cohort.scanners import ImageAcquisition, acquired_images
 from featurekit.errors import counted
 from featurekit.extractors.features import THICKNESS
-from featurekit.report.formatting import joined, number
+from featurekit.report.formatting import capitalised, joined, mid_sentence, number
 from featurekit.report.parts import Chapter, Folded, Paragraph, Row, Section, Table, Text
 from featurekit.study.fitted import FittedStudy
 
@@ -75,6 +76,7 @@ class Acquisition(Analysis):
     """The acquisition of all images, and of each phase's if there are several."""
 
     key = "acquisition"
+    of_each_cohort = True
     overall: Parameters
     phases: dict[str, Parameters] = {}
 
@@ -91,10 +93,16 @@ class Acquisition(Analysis):
         return cls(_parameters(images), phases if len(phases) > 1 else {})
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
-        return [Paragraph(Methods.IMAGING, self.sentences(), shows=[self.table()])]
+        text, table, cohort = self.sentences(), self.table(), record.main_evaluation
+        if record.number:
+            text = f"{capitalised(cohort.place)}, {mid_sentence(text)}"
+            table = replace(table, name=cohort.prefix + table.name, caption=f"Image acquisition {cohort.place}.")
+        # Without a scanner, nearly every row of the table would say "unknown".
+        names_scanner = self.overall.model.distinct or self.overall.manufacturer.distinct
+        return [Paragraph(Supplement.IMAGING, text, shows=[table] if names_scanner else [])]
 
     def sections(self, record: Record[Any]) -> list[Section]:
-        compared = THICKNESS in [comparison.name for comparison in comparisons_on(record, record.main_evaluation)]
+        compared = THICKNESS in [comparison.name for comparison in comparisons_on(record.main_evaluation)]
         table = Folded("Scanners and acquisition", [self.table(thickness_is_compared=compared)])
         return [Section("", [Text(self.sentences()), table], chapter=Chapter.COHORT)]
 
@@ -114,7 +122,7 @@ class Acquisition(Analysis):
             rows += _length_rows(title, [getattr(group, name) for group in groups])
         caption = f"Image acquisition{', by phase' if self.phases else ''}."
         note = _note(self.overall, thickness_is_compared)
-        return Table("acquisition", caption, ["Parameter", *columns], rows, note, _DIGITS, in_body=True)
+        return Table("acquisition", caption, ["Parameter", *columns], rows, note, _DIGITS)
 
 
 def _parameters(images: Sequence[ImageAcquisition]) -> Parameters:
@@ -237,7 +245,7 @@ def _note(overall: Parameters, thickness_is_compared: bool) -> str:
 def _on_scanners(overall: Parameters) -> str:
     model, maker, images = overall.model, overall.manufacturer, counted(overall.images, "image")
     if not model.distinct and not maker.distinct:
-        return f"The files of the {images} do not name the scanner."
+        return f"The files of the {images} did not name the scanner."
     known = {"scanner model": model, "manufacturer": maker}
     sources = [counted(counts.distinct, noun) for noun, counts in known.items() if counts.distinct]
     gaps = [f"the {noun} was unknown for {counts.unknown:,}" for noun, counts in known.items() if counts.unknown]
@@ -251,9 +259,9 @@ def _on_slices(overall: Parameters) -> str:
     if thickness.known:
         return f"Slice thickness {_extent(thickness)}."
     if not spacing.known:
-        return "The files do not state the slice thickness."
-    as_stored = " as stored, which may be after resampling," if overall.not_dicom else ""
-    return f"The files do not state the slice thickness; the slice spacing{as_stored} {_extent(spacing)}."
+        return "The files did not state the slice thickness."
+    as_stored = " as stored, possibly after resampling," if overall.not_dicom else ""
+    return f"The files did not state the slice thickness; the slice spacing{as_stored} {_extent(spacing)}."
 
 
 def _extent(lengths: Lengths) -> str:

@@ -6,14 +6,14 @@ import msgspec
 import numpy as np
 
 from featurekit.analyses.comparators import Comparison, compare_with_simpler, contrast_header, contrasts_of
-from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.display_names import SITE_NAME, level_name
+from featurekit.analyses.record import Analysis, Findings, Methods, Record
 from featurekit.analyses.wording import group_names, paired_test_sentences
 from featurekit.evaluation.intervals import UNKNOWN, Estimate
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.simple_features import site_names
 from featurekit.outcomes.base import SCORE_FIELDS
-from featurekit.report.formatting import CI, joined, known, number, with_ci
+from featurekit.report.formatting import CI, capitalised, in_words, joined, known, number, with_ci
 from featurekit.report.parts import Block, Cell, Folded, Paragraph, Row, Section, Table
 from featurekit.study.fitted import FittedStudy, Scheme
 
@@ -35,6 +35,7 @@ class Sites(Analysis, rename=SCORE_FIELDS):
     """The primary model's score within sites, and at each of them."""
 
     key = "sites"
+    of_each_cohort = True
     within_score: Estimate
     by_site: list[SiteScore]
 
@@ -67,15 +68,15 @@ class Sites(Analysis, rename=SCORE_FIELDS):
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         text = (
-            "The model was also trained without a site and scored on it, for each site where the other sites' patients "
-            "allowed that."
+            "For internal-external validation, the model was also trained without each site in turn and scored on it, "
+            "where the other sites' patients allowed that."
         )
         return [Paragraph(Methods.VALIDATION, text)] if any(site.left_out_score for site in self.by_site) else []
 
     def sections(self, record: Record[Any]) -> list[Section]:
         compared = Folded("Would something simpler do at each site?", [self._comparisons_table(record)])
         blocks: list[Block] = [self._table(record), compared]
-        return [Section("Sites", blocks, [Paragraph("Sites", self._sentences(record), shows=blocks)])]
+        return [Section("Sites", blocks, [Paragraph(Findings.SUBGROUPS, self._sentences(record), shows=blocks)])]
 
     def _table(self, record: Record[Any]) -> Table:
         title, groups = record.outcome.metric.title, group_names(record)
@@ -88,16 +89,17 @@ class Sites(Analysis, rename=SCORE_FIELDS):
         rows = []
         for site in self.by_site:
             counts = site.lesions if few_groups else [", ".join(map(str, site.lesions))]
-            cells: list[Cell] = [site.site, *counts, site.score or UNKNOWN]
+            cells: list[Cell] = [_name(record, site), *counts, site.score or UNKNOWN]
             if with_left_out:
                 cells.append(site.left_out_score or UNKNOWN)
             rows.append(Row(cells))
-        note = f"A single site's {title} rests on fewer patients, and the best of them is partly luck. {CI}"
-        return Table("sites", f"Performance at each site, {record.main_evaluation.place}.", header, rows, note)
+        note = f"A score is n/a where a site had too few patients of some kind. {CI}"
+        cohort = record.main_evaluation
+        return Table(f"{cohort.prefix}sites", f"Performance at each site, {cohort.place}.", header, rows, note)
 
     def _comparisons_table(self, record: Record[Any]) -> Table | None:
         contrasts = [
-            (site.site, contrast)
+            (_name(record, site), contrast)
             for site in self.by_site
             if site.score
             for contrast in contrasts_of(record, site.score, site.comparisons)
@@ -105,29 +107,33 @@ class Sites(Analysis, rename=SCORE_FIELDS):
         if not contrasts:
             return None
         return Table(
-            "site-comparisons",
-            "Comparison with simpler models at each site.",
+            f"{record.main_evaluation.prefix}site-comparisons",
+            f"Comparison with simpler models at each site, {record.main_evaluation.place}.",
             ["Site", *contrast_header(record.outcome.metric.title)],
             [Row([site, *contrast.cells()]) for site, contrast in contrasts],
             joined(paired_test_sentences(contrast.difference for _, contrast in contrasts), CI),
-            in_terminal=True,
         )
 
     def _sentences(self, record: Record[Any]) -> str:
-        title, within = record.outcome.metric.title, self.within_score
-        if not known(within):
-            return f"Too few {record.outcome.terms.comparable_patients} share a site for any {title} within sites."
-        sentences = [
-            f"Comparing only {presenter_of(record).scored_noun}s of the same site, the {title} "
-            f"{record.main_evaluation.place} was {with_ci(within, 2)}."
-        ]
-        scores = {site.site: site.score for site in self.by_site if site.score and known(site.score)}
-        if len(scores) > _MOST_SITES:
-            estimates = [score.estimate for score in scores.values()]
-            sentences.append(
-                f"At single sites it ranged from {number(min(estimates), 2)} to {number(max(estimates), 2)}."
-            )
-        elif scores:
-            at_sites = "; ".join(f"{with_ci(score, 2)} at {site}" for site, score in scores.items())
-            sentences.append(f"By site it was {at_sites}.")
-        return joined(*sentences)
+        title, place = record.outcome.metric.title, capitalised(record.main_evaluation.place)
+        if not known(self.within_score):
+            return f"{place}, too few {record.outcome.terms.comparable_patients} shared a site for any {title} there."
+        scores = {_name(record, site): site.score for site in self.by_site}
+        left_out = {_name(record, site): site.left_out_score for site in self.by_site}
+        return joined(
+            f"{place}, the {title} {_at_sites(scores) or 'could not be estimated at any single site'}.",
+            _at_sites(left_out) and f"With each site left out of training, it {_at_sites(left_out)}.",
+        )
+
+
+def _name(record: Record[Any], site: SiteScore) -> str:
+    return level_name(record, SITE_NAME, site.site)
+
+
+def _at_sites(by_site: dict[str, Estimate | None]) -> str:
+    """The known scores as the end of a sentence, which gives only their range if they are many."""
+    scores = {site: score for site, score in by_site.items() if score and known(score)}
+    if len(scores) <= _MOST_SITES:
+        return f"was {in_words(f'{with_ci(score, 2)} at {site}' for site, score in scores.items())}" if scores else ""
+    estimates = [score.estimate for score in scores.values()]
+    return f"ranged from {number(min(estimates), 2)} to {number(max(estimates), 2)} over the sites"

@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 
+from featurekit.analyses.display_names import column_name, level_name
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
 from featurekit.analyses.wording import is_significant
 from featurekit.cohort.covariates import Covariate
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import UNKNOWN, Estimate
 from featurekit.extractors.features import COVARIATES
-from featurekit.report.forest import ForestRow, forest_plot
-from featurekit.report.formatting import CI, fitted_interval, in_words, joined, known, mid_sentence, p_value
-from featurekit.report.parts import Block, Cell, Figure, Folded, Paragraph, PValue, Row, Section, Table, Text
+from featurekit.report.forest import ForestRow, forest_figures
+from featurekit.report.formatting import (
+    CI,
+    fitted_interval,
+    in_words,
+    joined,
+    known,
+    mid_sentence,
+    p_value,
+    with_details,
+)
+from featurekit.report.parts import Block, Cell, Folded, Paragraph, Priority, PValue, Row, Section, Table, Text
 from featurekit.report.references import cite
 from featurekit.storage import from_jsonable
 from featurekit.study.fitted import FittedStudy
@@ -42,7 +51,7 @@ class CodedCovariate(msgspec.Struct):
 
 
 class Effect(msgspec.Struct):
-    """One term of the regression on the clinical columns and the image score, each adjusted for the others.
+    """One term of the regression on the clinical variables and the image score, each adjusted for the others.
 
     `slope` is on the regression's own scale: log odds, log hazard, or the quantity. It is for one `level` against the
     covariate's reference, or else for a rise by `unit`, which for the image score is its standard deviation.
@@ -102,26 +111,34 @@ class ClinicalEffects(Analysis, omit_defaults=True):
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         if not self.covariates:
             return []
-        gap = "The definitions and units of the clinical columns, and whether each was known at the time of prediction."
+        gap = (
+            "The definitions and units of the clinical variables, and whether each was known at the time of prediction."
+        )
         text = joined(*self._on_clinical_model(record), *self._on_combined_model(record))
-        return [Paragraph(Methods.COMPARATORS, text, [gap])]
+        names = in_words(column_name(record, covariate.name) for covariate in self.covariates)
+        summary = (
+            f"The clinical {'variables were' if self.covariates[1:] else 'variable was'} {names}. A "
+            f"{record.outcome.terms.regression_name} was fitted to {self._these_variables()} alone, and together with "
+            f"the {record.score_name} as the combined model."
+        )
+        return [Paragraph(Methods.MODEL, summary, [gap]), Paragraph(Supplement.COMPARATORS, text)]
 
     def _on_clinical_model(self, record: Record[Any]) -> list[str]:
         presenter, classes, several = presenter_of(record), record.outcome.shown_classes, len(self.covariates) > 1
         lesion = "validation lesion" if record.is_validation else "training lesion"
-        described = in_words(_description(covariate, lesion) for covariate in self.covariates)
-        sentences = [f"The clinical {'columns were' if several else 'column was'} {described}."]
+        described = in_words(_description(record, covariate, lesion) for covariate in self.covariates)
+        sentences = [f"The clinical {'variables were' if several else 'variable was'} {described}."]
         if record.is_validation or record.test or any(covariate.blanks for covariate in self.covariates):
             sentences.append(
-                "No patient was dropped for a blank: a blank number was given the training mean, and a blank category "
-                "the training shares of the categories."
+                "No patient was excluded for a missing value: a number was given the training mean, and a category the "
+                "training proportions of the categories."
             )
         regression, fitted = record.outcome.terms.regression_name, "fitted inside each fold"
         if record.is_validation:
             fitted = "fitted to the training patients and saved with the model"
         elif len(classes) > 2:
             regression += f" (multinomial, against {classes[0]})"
-        sentences.append(f"The clinical model was a {regression} on {self._these_columns()}, {fitted}.")
+        sentences.append(f"The clinical model was a {regression} on {self._these_variables()}, {fitted}.")
         if record.several_sites and not record.is_validation:
             sentences.append(f"It compared patients within sites only: it was {presenter.site_terms}.")
         prior = f"had a wide normal prior {presenter.prior}"
@@ -137,7 +154,7 @@ class ClinicalEffects(Analysis, omit_defaults=True):
             )
         sentences = [
             f"The combined model{', which is the primary one,' if primary.is_combined else ''} was the same regression "
-            f"on {self._these_columns()} and the {score}: {made}. The score's slope was not let below 0."
+            f"on {self._these_variables()} and the {score}: {made}. Its slope could not fall below 0."
         ]
         if primary.fine_tuned:
             sentences.append(
@@ -163,8 +180,8 @@ class ClinicalEffects(Analysis, omit_defaults=True):
                 )
         return sentences
 
-    def _these_columns(self) -> str:
-        return "these columns" if len(self.covariates) > 1 else "this column"
+    def _these_variables(self) -> str:
+        return "these variables" if len(self.covariates) > 1 else "this variable"
 
     def sections(self, record: Record[Any]) -> list[Section]:
         if not (self.effects and self.effects.terms):
@@ -195,7 +212,7 @@ class ClinicalEffects(Analysis, omit_defaults=True):
         table = Table(
             "effects",
             f"{'Multivariable and univariable' if has_univariable else 'Multivariable'} {regression} on the clinical "
-            f"columns and the {score}, in the training patients.",
+            f"variables and the {score}, in the training patients.",
             header,
             [
                 Row(
@@ -218,42 +235,46 @@ class ClinicalEffects(Analysis, omit_defaults=True):
                 "The p-values are from Wald tests." if has_univariable else "",
                 "" if all(map(known, sizes)) else _NO_ESTIMATE,
                 f"A slope of the {score} that fell below no effect is held there." if is_held else "",
-                f"Whether the {record.inputs_name} improve the predictions is judged by the comparison with simpler "
-                f"models, and not by this table. {CI} SD = standard deviation.",
+                f"{CI} SD = standard deviation.",
             ),
             digits=None,
-            in_body=True,
-            in_terminal=True,
+            priority=Priority.WANTED,
         )
         rows = [
             ForestRow(name, size, fitted_interval(size), one.covariate is None)
             for name, size, one in zip(names, sizes, terms)
         ]
-        figure = Figure(
+        figures = forest_figures(
             "forest",
-            f"Forest plot of the clinical columns and the {score}, each {adjusted}, with 95% confidence intervals. "
+            f"Forest plot of the clinical variables and the {score}, each {adjusted}, with 95% confidence intervals. "
             "The dotted line is no effect. Whatever lies beyond the axis is cut off.",
-            partial(forest_plot, rows, effect_name, 1 if are_ratios else 0, ratios=are_ratios),
-            wide=True,
-            in_body=True,
+            rows,
+            effect_name,
+            1 if are_ratios else 0,
+            ratios=are_ratios,
         )
-        stated = "; ".join(_in_sentence(*term) for term in zip(names, sizes, terms) if known(term[1]))
-        text = (
-            f"In the combined model, a {regression} on the training patients, each term was {adjusted}. "
-            f"The {mid_sentence(effect_name)} was {stated}."
+        estimated = [term for term in zip(names, sizes, terms) if known(term[1])]
+        stated = [
+            _in_sentence(name, size, one) for name, size, one in estimated if not one.covariate or is_significant(one.p)
+        ]
+        text = joined(
+            f"In the combined model, each term was {adjusted}.",
+            f"The {mid_sentence(effect_name)} was {in_words(stated)}." if stated else "",
+            f"No {'other ' if stated else ''}term was significant." if len(stated) < len(estimated) else "",
         )
-        results = [Paragraph("Clinical variables", text, shows=[table, figure])] if stated else []
-        sections = [Section(f"Clinical columns and the {score}", [table, Folded("Forest plot", [figure])], results)]
-        return sections + ([_hazard_section(effects.hazard_tests, score)] if effects.hazard_tests else [])
+        results = [Paragraph(Findings.MODEL, text, shows=[table, *figures])]
+        sections = [Section(f"Clinical variables and the {score}", [table, Folded("Forest plot", figures)], results)]
+        return sections + ([_hazard_section(record, effects.hazard_tests)] if effects.hazard_tests else [])
 
     def _term_name(self, effect: Effect, record: Record[Any], against_first_class: bool) -> str:
         if effect.covariate is None:
             name = f"{record.score_name.capitalize()}, per SD"
         elif effect.level is None:
-            name = f"{effect.covariate}, per {effect.unit:g}"
+            name = f"{column_name(record, effect.covariate)}, per {effect.unit:g} unit{'' if effect.unit == 1 else 's'}"
         else:
             reference = next(one.levels[0] for one in self.covariates if one.name == effect.covariate)
-            name = f"{effect.covariate}: {effect.level} vs {reference}"
+            levels = (level_name(record, effect.covariate, level) for level in (effect.level, reference))
+            name = f"{column_name(record, effect.covariate)}: {' vs '.join(levels)}"
         if effect.group is None:
             return name
         classes = record.outcome.shown_classes
@@ -274,9 +295,10 @@ def _named_effects(covariates: Sequence[Covariate], effects: Mapping[str, Any]) 
     return from_jsonable(Effects, {**effects, "terms": terms, "hazard_tests": tests})
 
 
-def _hazard_section(tests: Sequence[HazardTest], score_name: str) -> Section:
+def _hazard_section(record: Record[Any], tests: Sequence[HazardTest]) -> Section:
     """The tests of proportional hazards, of which the last is that of all variables."""
-    *single, overall = tests
+    (*single, overall), score_name = tests, record.score_name
+    single = [msgspec.structs.replace(test, variable=column_name(record, test.variable or "")) for test in single]
     names = [*(test.variable or score_name.capitalize() for test in single), "All variables"]
     table = Table(
         "proportional-hazards",
@@ -294,7 +316,7 @@ def _hazard_section(tests: Sequence[HazardTest], score_name: str) -> Section:
         f"There was evidence of a change over time in the hazard ratio of {in_words(changing)}." if changing else "",
     )
     blocks: list[Block] = [Text(text), Folded("Tests of proportional hazards", [table])]
-    return Section("", blocks, [Paragraph("Clinical variables", text, shows=[table])], text)
+    return Section("", blocks, [Paragraph(Findings.MODEL, text, shows=[table])])
 
 
 def _ratio(slope: Estimate) -> Estimate:
@@ -304,14 +326,14 @@ def _ratio(slope: Estimate) -> Estimate:
 def _in_sentence(name: str, size: Estimate, effect: Effect) -> str:
     """One effect for the sentence of Results. The user's own names keep their capitals."""
     name = f"the {mid_sentence(name)}" if effect.covariate is None and effect.group is None else name
-    return f"{fitted_interval(size).replace('(', '(95% CI ').removesuffix(')')}, {p_value(effect.p)}) for {name}"
+    return f"{with_details(fitted_interval(size).replace('(', '(95% CI '), p_value(effect.p))} for {name}"
 
 
-def _description(covariate: CodedCovariate, lesion: str) -> str:
+def _description(record: Record[Any], covariate: CodedCovariate, lesion: str) -> str:
     """A variable with its coding and its blanks, for Methods."""
     coding = "a number, entered linearly"
     if covariate.levels:
-        reference, *others = covariate.levels
+        reference, *others = (level_name(record, covariate.name, level) for level in covariate.levels)
         coding = f"categories: {', '.join(others)}, {'each ' if others[1:] else ''}against {reference}"
     blanks = counted(covariate.blanks, lesion) if covariate.blanks else f"no {lesion}"
-    return f"{covariate.name} ({coding}; blank in {blanks})"
+    return f"{column_name(record, covariate.name)} ({coding}; missing for {blanks})"

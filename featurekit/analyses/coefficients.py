@@ -9,8 +9,9 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from featurekit.analyses.display_names import term_name
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Analysis, Record
+from featurekit.analyses.record import Analysis, Findings, Record, Supplement
 from featurekit.analyses.wording import model_name, term_title
 from featurekit.errors import Note, counted
 from featurekit.extractors.radiomics.names import title as radiomics_title
@@ -19,7 +20,7 @@ from featurekit.models.harmonised import restore_combats
 from featurekit.models.learner import Model
 from featurekit.models.specs import ModelSpec, Role, learner_kind
 from featurekit.report.formatting import capitalised, joined
-from featurekit.report.parts import Block, Cell, Chapter, Paragraph, Row, Section, Table, Text
+from featurekit.report.parts import Cell, Chapter, Paragraph, Priority, Row, Section, Table, Text
 from featurekit.storage import safe_name
 from featurekit.study.fitted import FittedStudy
 from featurekit.study.formulas import IMAGE_SCORE, IMAGE_SCORE_FILE, PRIMARY_FILE, NamedFormula, write_coefficients
@@ -116,7 +117,7 @@ def _printed(
     study: FittedStudy, spec: ModelSpec, model: Model, named: NamedFormula, file: str, constants: dict[str, float]
 ) -> PrintedFormula:
     is_image_score = file == IMAGE_SCORE_FILE
-    takes_features = is_image_score or not spec.is_combined  # and not the image score and the clinical columns
+    takes_features = is_image_score or not spec.is_combined  # and not the image score and the clinical variables
     formula, kept_by_fold = named.formula, []
     # A fine-tuned network's channels differ between folds, so the folds' choices of them cannot be counted.
     if study.fitted and spec.uses_lasso and takes_features and not spec.fine_tuned:
@@ -149,10 +150,10 @@ def _printed(
 def _on_no_feature(record: Record[Any], formula: PrintedFormula) -> str:
     kept_none = f"The {formula.model.penalty_name} kept no feature when it was fitted to all training patients"
     if formula.is_image_score:
-        return f"{kept_none}, so the {record.inputs_name} add nothing to the clinical columns in the saved model."
+        return f"{kept_none}, so the {record.inputs_name} added nothing to the clinical variables in the saved model."
     metric = record.outcome.metric
     return (
-        f"{kept_none}. That model predicts the same for everyone, and in new patients does no better than chance "
+        f"{kept_none}. That model predicted the same for everyone, and so can do no better than chance "
         f"({metric.title} {metric.chance:g})."
     )
 
@@ -164,11 +165,14 @@ def _section(record: Record[Any], formula: PrintedFormula) -> Section:
     in_file = Text(f"The formula of the {subject} is in tables/{formula.file}, with every digit.", "quiet")
     if not formula.kept and formula.model.uses_lasso:
         text = _on_no_feature(record, formula)
-        return Section(f"Formula of the {subject}", [Text(text)], summary="" if is_primary else text)
+        return Section(f"Formula of the {subject}", [Text(text)])
     if not formula.terms:
         return Section("", [in_file], chapter=Chapter.DETAILS)
 
     presenter = presenter_of(record)
+    formula = msgspec.structs.replace(
+        formula, terms=[msgspec.structs.replace(term, title=term_name(record, term.title)) for term in formula.terms]
+    )
     classes, equations = record.outcome.shown_classes, len(formula.intercepts)
     names = [f"score for {name}" for name in classes[-equations:]] if equations > 1 else ["score"]
     link = "" if formula.is_image_score else presenter.score_link(formula.constants)
@@ -177,14 +181,17 @@ def _section(record: Record[Any], formula: PrintedFormula) -> Section:
     if sentences := list(_equations(formula, titles)):
         limited = " and outliers were limited" if formula.has_limits else ""
         sentences.append(f"Missing values were filled in{limited} first, as the table shows.")
+    equations_text, kept = joined(*sentences, link if sentences else ""), ""
+    results = [
+        Paragraph(
+            Supplement.MODEL, equations_text or f"The {subject} had {counted(formula.kept, 'term')}.", shows=[table]
+        )
+    ]
     if formula.folds:
-        kept = f"The {formula.model.penalty_name} kept {formula.kept} of {counted(formula.features, 'feature')}"
-        sentences.insert(0, f"{kept} for the {subject}.")
-    text = joined(*sentences, link if sentences else "")
-    blocks: list[Block] = [Text(text), table, in_file]
-    results = Paragraph("Formula", text or f"The {subject} had {counted(formula.kept, 'term')}.", shows=[table])
-    summary = joined(sentences[0], in_file.text) if formula.folds else ""
-    return Section(f"Formula of the {subject}", blocks, [results], summary)
+        features = counted(formula.features, "feature")
+        kept = f"The {formula.model.penalty_name} kept {formula.kept} of {features} for the {subject}."
+        results.append(Paragraph(Findings.MODEL, kept, shows=[table]))
+    return Section(f"Formula of the {subject}", [Text(joined(kept, equations_text)), table, in_file], results)
 
 
 def _equations(formula: PrintedFormula, names: Sequence[str]) -> Iterator[str]:
@@ -235,15 +242,15 @@ def _table(record: Record[Any], formula: PrintedFormula, subject: str, names: Se
         if formula.is_image_score
         else "",
         link,
-        "Features that measure nearly the same stand in for each other, so one that few folds kept is no finding of "
-        "its own. The coefficients are shrunk, and have no confidence intervals."
+        "Correlated features can replace each other from fold to fold. The coefficients are shrunk, and have no "
+        "confidence intervals."
         if formula.model.uses_lasso and (formula.is_image_score or not formula.model.is_combined)
         else "",
     )
     name = formula.file.replace("coefficients", "formula", 1).removesuffix(".csv")
     caption = f"Formula of the {subject}, as fitted to all training patients."
-    in_body = formula.model.role is Role.PRIMARY and formula.model.uses_lasso and not record.is_validation
-    return Table(name, caption, header, rows, note, in_body=in_body)
+    is_signature = formula.model.role is Role.PRIMARY and formula.folds
+    return Table(name, caption, header, rows, note, priority=Priority.IF_ROOM if is_signature else Priority.SUPPLEMENT)
 
 
 def _term_digits(term: Term, unit: float) -> int:

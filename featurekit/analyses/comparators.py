@@ -1,21 +1,22 @@
 """The primary model against simpler ones, such as the lesion's size (tables/comparisons.csv)."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self
 
 import msgspec
 
-from featurekit.analyses.record import Analysis, Evaluation, Methods, Record
-from featurekit.analyses.wording import above_chance, comparator_name, paired_test_sentences
+from featurekit.analyses.record import Analysis, Evaluation, Methods, Record, Supplement
+from featurekit.analyses.wording import above_chance, comparator_name, model_name, paired_test_sentences
 from featurekit.errors import Note
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
+from featurekit.evaluation.net_benefit import DecisionCurve
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.features import COVARIATES, SITE, SIZE, SUV_MAX
-from featurekit.models.specs import COMPARATORS, FROZEN, IMAGES
+from featurekit.models.specs import COMPARATORS, FROZEN, IMAGES, ModelSpec
 from featurekit.outcomes.base import SCORE_FIELDS, Metric, Outcome
-from featurekit.report.formatting import CI, joined, known, mid_sentence, number, with_ci
+from featurekit.report.formatting import CI, in_words, joined, known, mid_sentence, number, p_value
 from featurekit.report.parts import Cell, Paragraph, PValue, Row, Section, Table
 from featurekit.settings import COMBINED, RADIOMICS
 from featurekit.study.fitted import FittedStudy
@@ -36,6 +37,7 @@ class Comparison(msgspec.Struct, omit_defaults=True, rename=SCORE_FIELDS):
     within_score: Estimate | None = None
     gain_of_images: Difference | None = None  # over size, without the covariates of a combined primary model
     roc: list[list[float]] | None = None
+    net_benefit: list[DecisionCurve] = []  # of two classes, or at each horizon
 
 
 class Comparisons(Analysis, omit_defaults=True):
@@ -71,14 +73,17 @@ class Comparisons(Analysis, omit_defaults=True):
         else:
             where = "in the same folds" if record.is_cross_validated else "with the same test set"
             how = f"and scored {where} as the primary model"
-        tests = paired_test_sentences(comparison.gain for comparison in (*self.comparisons, *self.test_comparisons))
+        tests = paired_test_sentences(one.gain for cohort in record.cohorts for one in comparisons_on(cohort))
+        others = in_words(_in_sentence(name, record) for name in names)
         return [
-            Paragraph(Methods.COMPARATORS, joined(*sentences, f"The comparators were fitted {how}.")),
-            Paragraph(Methods.STATISTICS, joined(tests, "They are not adjusted for multiple comparisons.")),
+            Paragraph(Methods.MODEL, f"The primary model was compared with {others}."),
+            Paragraph(Methods.STATISTICS, "Models were compared by two-sided tests that were paired by patient."),
+            Paragraph(Supplement.COMPARATORS, joined(*sentences, f"The comparators were fitted {how}.")),
+            Paragraph(Supplement.STATISTICS, joined(tests, "They were not adjusted for multiple comparisons.")),
         ]
 
     def sections(self, record: Record[Any]) -> list[Section]:
-        return [_section(record, evaluation) for evaluation in record.evaluations if contrasts_on(record, evaluation)]
+        return [_section(evaluation) for evaluation in record.evaluations if contrasts_on(evaluation)]
 
 
 def compare_with_simpler(
@@ -100,7 +105,8 @@ def compare_with_simpler(
             model, baseline = (comparator, comparators[COVARIATES]) if name == COMBINED else (primary, comparator)
             within = outcome.estimate(comparator, seed, within_sites=True) if several_sites else None
             comparison = Comparison(name, score, score_difference(outcome, model, baseline, seed), within)
-        comparison.roc = outcome.roc(comparator) if with_curves else None
+        if with_curves:
+            comparison.roc, comparison.net_benefit = outcome.roc(comparator), outcome.decision_curves(comparator)
         if name == SIZE and IMAGES in comparators:
             comparison.gain_of_images = score_difference(outcome, comparators[IMAGES], comparator, seed)
         comparisons.append(comparison)
@@ -122,21 +128,21 @@ def shortcuts(metric: Metric, comparisons: Sequence[Comparison]) -> list[Note]:
     return notes
 
 
-def comparisons_on(record: Record[Any], evaluation: Evaluation) -> list[Comparison]:
+def comparisons_on(evaluation: Evaluation) -> list[Comparison]:
     """The stored comparisons with simpler models, for the cross-validation or for the test set."""
-    stored = record.get(Comparisons)
+    stored = evaluation.record.get(Comparisons)
     return stored.test_comparisons if evaluation.is_test else stored.comparisons
 
 
 class Verdict(Enum):
     """Whether a difference shows one model to be better, worse or neither, in words for a table and a sentence."""
 
-    BETTER = "Gain", "beats"
-    NOT_SHOWN = "No gain shown", "is not shown to beat"
-    WORSE = "Worse", "does worse than"
+    BETTER = "Higher", "was higher than"
+    NOT_SHOWN = "No significant difference", "did not differ significantly from"
+    WORSE = "Lower", "was lower than"
     #: A comparator can fall below chance by bad luck, and to be above such a one shows nothing.
-    NEAR_CHANCE = "Higher, but could itself be chance", "could itself be chance, though it scores above"
-    UNKNOWN = "Too few to compare", ""
+    NEAR_CHANCE = "Higher, but could itself be chance", "was not significantly above chance, although higher than"
+    UNKNOWN = "Too few to compare", "could not be compared with"
 
 
 @dataclass(frozen=True)
@@ -149,7 +155,7 @@ class Contrast:
     record: Record[Any]
     model: str  # a comparator's name, or blank for the primary model
     model_score: Estimate
-    comparator: str
+    comparator: str | ModelSpec  # a comparator's name, or a secondary model
     comparator_score: Estimate
     difference: Difference
 
@@ -166,45 +172,52 @@ class Contrast:
             return Verdict.BETTER if above_chance(self.model_score, self.record.outcome.metric) else Verdict.NEAR_CHANCE
         return Verdict.WORSE if round(self.difference.high, 3) < 0 else Verdict.NOT_SHOWN
 
+    @property
+    def model_name(self) -> str:
+        """The model's name in a sentence."""
+        return _in_sentence(self.model, self.record) if self.model else "the primary model"
+
+    @property
+    def comparator_name(self) -> str:
+        """The comparator's name in a sentence."""
+        if isinstance(self.comparator, ModelSpec):
+            return model_name(self.comparator, self.record.outcome)
+        return _in_sentence(self.comparator, self.record)
+
+    @property
+    def test_cells(self) -> list[Cell]:
+        """The difference and its p-value, for a table."""
+        return [self.difference, PValue(self.difference.p)] if self.known else [UNKNOWN, "n/a"]
+
     def cells(self) -> list[Cell]:
         """Its row under `contrast_header`."""
-        record = self.record
-        if self.model:
-            model = comparator_name(self.model, record)
-        elif record.primary.is_combined:
-            model = f"{record.inputs_name.capitalize()} with clinical columns"
-        else:
-            model = "Primary model"
-        comparator = [comparator_name(self.comparator, record), self.comparator_score.estimate]
-        test = [self.difference, PValue(self.difference.p)] if self.known else [UNKNOWN, "n/a"]
-        return [model, self.model_score.estimate, *comparator, *test, self.verdict.value[0]]  # type: ignore[list-item]
+        model = comparator_name(self.model, self.record) if self.model else "Primary model"
+        comparator: list[Cell] = [comparator_name(str(self.comparator), self.record), self.comparator_score.estimate]
+        return [model, self.model_score.estimate, *comparator, *self.test_cells, self.verdict.value[0]]
 
-    def sentence(self, primary: str = "The model") -> str:
-        """The comparison in words, in which `primary` stands for the primary model."""
-        record, name = self.record, mid_sentence(comparator_name(self.comparator, self.record))
-        name = f"the {name}" if COMPARATORS[self.comparator].takes_article else name
+    @property
+    def finding(self) -> str:
+        """What follows "The model's AUC" in a sentence, with both scores, their difference and its test."""
+        finding, difference = f"{self.verdict.value[1]} that of {self.comparator_name}", self.difference
         if not self.known:
-            return f"There were too few patients for a comparison with {name}."
-        # Three digits, so that the interval beside a "beats" never begins at what reads as 0.
-        difference = with_ci(self.difference)
-        if self.comparator == SITE:
-            return f"Within sites the site alone is chance by definition, and the difference is {difference}."
-        subject = {
-            COMBINED: f"The model of {mid_sentence(comparator_name(COMBINED, record))}",
-            IMAGES: "Without the clinical columns, the model",
-        }.get(self.model, primary)
-        barely = self.verdict is Verdict.BETTER and round(self.difference.low, 2) == 0
+            return finding
+        # Three digits, so that the interval beside a "higher" never begins at what reads as 0.
         return (
-            f"{subject} {self.verdict.value[1]} {name} ({record.outcome.metric.title} "
-            f"{number(self.comparator_score.estimate, 2)}): the difference is {difference}"
-            f"{', an interval that only just excludes 0' if barely else ''}."
+            f"{finding} ({number(self.model_score.estimate, 2)} vs {number(self.comparator_score.estimate, 2)}; "
+            f"difference {number(difference.estimate)}, 95% CI {number(difference.low)} to {number(difference.high)}; "
+            f"{p_value(difference.p)})"
         )
 
 
-def contrasts_on(record: Record[Any], evaluation: Evaluation) -> list[Contrast]:
+def _in_sentence(comparator: str, record: Record[Any]) -> str:
+    name = mid_sentence(comparator_name(comparator, record))
+    return f"the {name}" if COMPARATORS[comparator].takes_article else name
+
+
+def contrasts_on(evaluation: Evaluation) -> list[Contrast]:
     """The rows of the table of comparisons, for the cross-validation or for the test set."""
-    comparisons = comparisons_on(record, evaluation)
-    return contrasts_of(record, evaluation.score, comparisons, within_sites=bool(evaluation.scope))
+    comparisons = comparisons_on(evaluation)
+    return contrasts_of(evaluation.record, evaluation.score, comparisons, within_sites=bool(evaluation.scope))
 
 
 def contrasts_of(
@@ -230,36 +243,27 @@ def contrast_header(title: str) -> list[str]:
     return ["Model", title, "Comparator", f"Its {title}", "Difference (95% CI)", "p", "Reading"]
 
 
-def _section(record: Record[Any], evaluation: Evaluation) -> Section:
-    """The section on comparators. It has all of them, since a paper that names only those which it wins misleads."""
-    contrasts, metric = contrasts_on(record, evaluation), record.outcome.metric
+def _section(evaluation: Evaluation) -> Section:
+    """The page's section on comparators. It has all of them, since to name only those which were beaten misleads."""
+    contrasts, metric = contrasts_on(evaluation), evaluation.record.outcome.metric
     inflation = metric.paired_inflation if evaluation.scores.folds > 1 else 1
     how_tested = paired_test_sentences((contrast.difference for contrast in contrasts), inflation=inflation)
-    credit = _credit_for_gains(record, {contrast.comparator for contrast in contrasts})
     table = Table(
         f"{evaluation.prefix}comparisons",
         f"Comparison with simpler models {evaluation.place}.",
         contrast_header(metric.title + evaluation.scope),
         [Row(contrast.cells()) for contrast in contrasts],
-        joined(credit, how_tested, CI),
-        in_body=True,
-        in_terminal=True,
+        joined(credit_for_differences(evaluation.record), how_tested, CI),
     )
-    scope = "All comparisons are within sites." if evaluation.scope else ""
-    text = joined(scope, *(contrast.sentence() for contrast in contrasts), credit)
-    results = Paragraph(evaluation.heading("Comparison with simpler models"), text, shows=[table])
-    return Section(
-        "Would something simpler do?", [table], [results], chapter=evaluation.chapter, subtitle=evaluation.title
-    )
+    return Section("Would something simpler do?", [table], chapter=evaluation.chapter, subtitle=evaluation.subtitle)
 
 
-def _credit_for_gains(record: Record[Any], compared: Collection[str]) -> str:
-    """A warning that a combined model's gain is not that of the images."""
-    if not record.primary.is_combined or SIZE not in compared:
+def credit_for_differences(record: Record[Any]) -> str:
+    """A warning that a combined model's lead over another measure of the images is not that of its own images."""
+    compared = {comparison.name for comparison in record.get(Comparisons).comparisons}
+    if not (record.primary.is_combined and compared & {SIZE, RADIOMICS, SUV_MAX}):
         return ""
-    others = RADIOMICS in compared or SUV_MAX in compared
-    return joined(
-        "A gain over lesion size may come from the clinical columns.",
-        f"It does not show that the {record.inputs_name} beat size.",
-        "The same holds for a gain over any other measure of the images." if others else "",
+    return (
+        "The primary model included the clinical variables, which may account for any difference from lesion size or "
+        "another measure of the images."
     )

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 import numpy as np
 
-from featurekit.analyses.examples import choose_examples
+from featurekit.analyses.display_names import term_name
+from featurekit.analyses.examples import choose_examples, colour_key
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Record, Supplement
 from featurekit.analyses.wording import term_title
 from featurekit.errors import counted
 from featurekit.evaluation.ranks import mean_ranks
+from featurekit.outcomes.base import Outcome
 from featurekit.report.formatting import joined, lesion_name
 from featurekit.report.parts import Block, Chapter, Figure, Folded, Paragraph, Section
-from featurekit.report.plotting import COLOURS, GREY, legend, panels, short
+from featurekit.report.plotting import COLOURS, GREY, legend, panels, wrapped
 from featurekit.report.references import cite
 from featurekit.study.fitted import FittedStudy
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 _MOST_ROWS, _MOST_LESIONS, _MOST_BARS = 10, 200, 5
 #: From a feature's lowest values to its highest.
 _SHADES = ("#0072b2", "#79a9cf", "#bfb0b8", "#e5976a", "#d53e00")
-_ROW_HEIGHT, _BAR_HEIGHT = 0.27, 0.16  # inches
+_ROW_HEIGHT, _BAR_HEIGHT = 0.3, 0.2  # inches
 
 
 class FeatureContributions(msgspec.Struct):
@@ -83,10 +85,11 @@ class Contributions(Analysis):
             f"is its exact SHAP value in a linear model ({cite('shap')})."
         )
         stages = "The contributions of a network's channels were summed by stage." if record.primary.backbone else ""
-        return [Paragraph(Methods.STATISTICS, joined(text, stages))]
+        return [Paragraph(Supplement.STATISTICS, joined(text, stages))] if record.primary.uses_lasso else []
 
     def sections(self, record: Record[Any]) -> list[Section]:
         presenter = presenter_of(record)
+        strongest = [msgspec.structs.replace(one, title=term_name(record, one.title)) for one in self.strongest]
         lesions = "validation" if record.is_validation else "training"
         caption = joined(
             f"Contributions (SHAP values) to the final model's score, which is {presenter.linear_score}.",
@@ -97,16 +100,24 @@ class Contributions(Analysis):
             "They show what the model relies on, and not what causes the outcome.",
         )
         is_short = record.primary.uses_lasso
-        summary = Figure("contributions", caption, partial(_summary, self.strongest), wide=True, in_body=is_short)
+        summary = Figure("contributions", caption, partial(_summary, strongest), wide=True)
         blocks: list[Block] = [summary]
         if self.examples:
             whose = "the model" if record.is_validation else "the model of its own fold, which never saw the patient"
-            caption = f"What moved each example's score in {whose}: {presenter.evidence_colours}."
+            colours = (
+                colour_key(record.outcome.shown_classes) if _is_binary(record.outcome) else presenter.evidence_colours
+            )
+            caption = f"What moved each example's score in {whose}: {colours}."
             blocks.append(Figure("contributions-examples", caption, partial(_bars, self.examples), wide=True))
-        text = f"On average, the score was moved most by {self.strongest[0].title}."
+        text = f"On average, the score was moved most by {strongest[0].title}."
         if is_short:
-            return [Section("What moves the score?", blocks, [Paragraph("Formula", text, shows=[summary])])]
+            return [Section("What moves the score?", blocks, [Paragraph(Findings.MODEL, text, shows=[summary])])]
         return [Section("", [Folded("What moves the score?", blocks)], chapter=Chapter.DETAILS)]
+
+
+def _is_binary(outcome: Outcome) -> bool:
+    """Whether there are two classes, so that every example's score is that of the positive one."""
+    return len(outcome.shown_classes) == 2
 
 
 def _of_examples(study: FittedStudy) -> list[ExampleContributions]:
@@ -118,7 +129,8 @@ def _of_examples(study: FittedStudy) -> list[ExampleContributions]:
         named = study.formula_of(study.primary, model)
         assert named is not None
         groups, added = named.contributions(study.inputs_of(model, rows).values[rows == row])
-        parts = added[0] @ case.direction[-added.shape[2] :]
+        direction = np.array([-1, 1]) if _is_binary(study.outcome) else case.direction
+        parts = added[0] @ direction[-added.shape[2] :]
         order = np.argsort(-np.abs(parts), kind="stable")
         named_ones = order if len(order) <= _MOST_BARS + 1 else order[:_MOST_BARS]
         bars = {term_title(groups[place], study.primary): float(parts[place]) for place in named_ones}
@@ -144,16 +156,11 @@ def _summary(features: Sequence[FeatureContributions]) -> "Axes":
     if (shades < len(_SHADES)).any():
         names = ["High", "", "", "", "Low"]
         legend(axes, dots[-2::-1], names, "center left", bbox_to_anchor=(1, 0.5), title="Value", markerscale=2.5)
-    axes.set_yticks(range(len(features)), [_shortened(feature.title, 40) for feature in features])
+    axes.set_yticks(range(len(features)), [wrapped(feature.title, 42, most_lines=2) for feature in features])
     axes.set_ylim(len(features) - 0.4, -0.6)
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
     return axes
-
-
-def _shortened(title: str, most: int) -> str:
-    """A title without its middle if it is too long, since features' names tend to differ at either end."""
-    return title if len(title) <= most else short(title, most // 3) + title[most // 3 - most :]
 
 
 def _spread(bins: np.ndarray) -> np.ndarray:
@@ -181,7 +188,15 @@ def _bars(examples: Sequence[ExampleContributions]) -> "Axes":
         for row, label in enumerate(labels):
             weight = "bold" if label.endswith(":") else "normal"
             place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
-            axes.text(-0.03, row, _shortened(label.removesuffix(":"), 36), size=7, weight=weight, **place)
+            axes.text(
+                -0.03,
+                row,
+                wrapped(label.removesuffix(":"), 40, most_lines=2),
+                size=6.5,
+                linespacing=0.9,
+                weight=weight,
+                **place,
+            )
         axes.set(title=title, xlim=(-reach, reach), ylim=(rows - 1, -1), yticks=[])
         axes.spines["left"].set_visible(False)
     return both[0]

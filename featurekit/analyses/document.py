@@ -1,80 +1,115 @@
-"""Gathering what the analyses say into one document, and into the text for the terminal."""
+"""Gathering what the analyses say into a report with its manuscript, and into the text for the terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from enum import StrEnum
 from typing import Any
 
+from featurekit.analyses.abstract import abstract_of, key_points
 from featurekit.analyses.answer import answer_for, cautions
+from featurekit.analyses.models_by_cohort import at_a_glance
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
 from featurekit.analyses.wording import model_name
 from featurekit.errors import counted, listed
 from featurekit.report.formatting import capitalised, joined
-from featurekit.report.parts import Chapter, Document, Paragraph, Section, Text
-from featurekit.report.terminal import section_texts, underlined
+from featurekit.report.parts import Block, Chapter, Manuscript, Paragraph, Report, Section, SideBySide, Text
+from featurekit.report.terminal import paragraph_text, table_text
 
 _FURTHER_NOTES = "The report has further notes on how the data were read. State here any that bear on the result."
+_MOST_NOTES = 3  # in the terminal
 
 
-def document_of(record: Record[Any]) -> Document:
-    """Gather the analyses' sections and Methods into the document from which the page and manuscript are written."""
-    presenter, sections, warnings = presenter_of(record), _sections(record), cautions(record)
-    leading, *following = (answer_for(record, evaluation) for evaluation in record.evaluations)
-    opening = [
-        Text("\n".join([*leading, *map(" ".join, following)]), "answer"),
-        *(Text(note.text, "caution") for note in warnings),
-        *(Text(note.text, "note") for note in record.notes),
-    ]
-    methods = _joined_by_heading(paragraph for analysis in record.analyses for paragraph in analysis.methods(record))
-    gaps = [] if all(note.paper for note in record.notes) else [_FURTHER_NOTES]
-    remarks = Paragraph("Cautions", joined(*(note.paper for note in (*warnings, *record.notes))), gaps)
+def report_of(record: Record[Any]) -> Report:
+    """Gather the analyses' sections behind the answer, for the page."""
+    presenter = presenter_of(record)
+    sections = [section for analysis in record.analyses for section in analysis.sections(record)]
+    sections.sort(key=lambda section: section.chapter)
     if details := [place for place, section in enumerate(sections) if section.chapter is Chapter.DETAILS]:
         scope = Text("All of this is from the training patients." if record.test else "", "quiet")
         sections.insert(details[0], Section("Behind the scores", [scope]))
-    return Document(
+    opening: list[Block] = [
+        Text(joined(*answer_for(record)), "answer"),
+        SideBySide(at_a_glance(record)),
+        *(Text(note.text, "caution") for note in cautions(record)),
+        *(Text(note.text, "note") for note in record.notes),
+    ]
+    return Report(
         presenter.title,
         f"{capitalised(model_name(record.primary, record.outcome))} · {presenter.convention}",
-        record.created,
         opening,
         sections,
-        methods=sorted(methods, key=lambda paragraph: list(Methods).index(Methods(paragraph.heading))),
-        results=_joined_by_heading([*(paragraph for section in sections for paragraph in section.results), remarks]),
+        manuscript_of(record),
         appendix=[block for analysis in record.analyses for block in analysis.appendix(record)],
     )
 
 
+def manuscript_of(record: Record[Any]) -> Manuscript:
+    """Gather the analyses' paragraphs into one paper, for a study and any validations that its record has."""
+    speakers: list[tuple[Analysis, Record[Any]]] = [(analysis, record) for analysis in record.analyses]
+    speakers += [(analysis, one) for one in record.validations for analysis in one.analyses if analysis.of_each_cohort]
+    paragraphs = []
+    for analysis, one in speakers:
+        paragraphs += analysis.methods(one)
+        paragraphs += [paragraph for section in analysis.sections(one) for paragraph in section.results]
+    paragraphs += map(_remarks, record.records)
+    limitations = [note.text for one in record.records for note in cautions(one)]
+    if not any(cohort.scores.source == "external" for cohort in record.cohorts):
+        limitations.append("No cohort is known to be external.")
+    return Manuscript(
+        max(one.created for one in record.records),
+        abstract_of(record),
+        key_points(record),
+        methods=_joined_by_heading(_under(Methods, paragraphs)),
+        results=_under(Findings, paragraphs),
+        limitations=list(dict.fromkeys(limitations)),
+        supplement=_joined_by_heading(_under(Supplement, paragraphs)),
+    )
+
+
 def overview(record: Record[Any]) -> str:
-    """A study's results for the terminal: the main tables of each set of patients, and then its answer."""
-    counts, sections = record.counts, _sections(record)
-    groups = listed(f"{group.name} ({counted(group.lesions, 'lesion')})" for group in counts.groups)
-    cohort = [f"{record.outcome.title or record.outcome.name}: {groups}; {presenter_of(record).convention}"]
-    parts = ["\n".join(cohort + [f"Left out: {left.count}, {left.reason}" for left in counts.excluded])]
-    for evaluation in record.evaluations:
-        parts.append(underlined(evaluation.title))
-        for chapter in [Chapter.TEST_SET] if evaluation.is_test else [Chapter.DETAILS, Chapter.RESULTS]:
-            parts += [text for section in sections if section.chapter is chapter for text in section_texts(section)]
-        parts.append("\n".join(answer_for(record, evaluation)))
-    remarks = [f"Caution: {note.text}" for note in cautions(record)] + [f"Note: {note.text}" for note in record.notes]
-    return "\n\n".join(filter(None, [*parts, "\n".join(remarks)]))
+    """A study's results for one screen of the terminal: its answer, its models and its cautions."""
+    presenter, counts = presenter_of(record), record.counts
+    heading = [f"{presenter.title}; {presenter.convention}"]
+    if counts.excluded:
+        heading.append(
+            "Left out: " + listed(f"{counted(one.count, 'lesion')} ({one.reason})" for one in counts.excluded)
+        )
+    remarks = [f"Caution: {note.text}" for note in cautions(record)]
+    remarks += [f"Note: {note.text}" for note in record.notes[:_MOST_NOTES]]
+    if further := len(record.notes[_MOST_NOTES:]):
+        remarks.append(f"The report has {counted(further, 'further note')}.")
+    parts = ["\n".join(map(paragraph_text, lines)) for lines in (heading, answer_for(record), remarks)]
+    parts.insert(2, table_text(at_a_glance(record)[0]))
+    return "\n\n".join(filter(None, parts))
 
 
-def _sections(record: Record[Any]) -> list[Section]:
-    sections = [section for analysis in record.analyses for section in analysis.sections(record)]
-    return sorted(sections, key=lambda section: section.chapter)
+def _remarks(record: Record[Any]) -> Paragraph:
+    """What the cautions and notes of one study or validation say that belongs in a paper."""
+    text = joined(*(note.paper for note in (*cautions(record), *record.notes) if note.kind != "synthetic"))
+    if text and record.number:
+        text = f"The following concerned {record.main_evaluation.subject}. {text}"
+    return Paragraph(Findings.REMARKS, text, [] if all(note.paper for note in record.notes) else [_FURTHER_NOTES])
 
 
-def _joined_by_heading(paragraphs: Iterable[Paragraph]) -> list[Paragraph]:
-    """One paragraph for each heading under which there is something to say."""
+def _under(headings: type[StrEnum], paragraphs: Iterable[Paragraph]) -> list[Paragraph]:
+    """The paragraphs of one part of the paper that have something to say, in the order of its headings."""
+    chosen = [one for one in paragraphs if isinstance(one.heading, headings) and (one.text or one.gaps)]
+    return sorted(chosen, key=lambda paragraph: list(headings).index(headings(paragraph.heading)))
+
+
+def _joined_by_heading(paragraphs: Sequence[Paragraph]) -> list[Paragraph]:
+    """One paragraph for each heading, which says once what several cohorts have in common."""
     by_heading: dict[str, list[Paragraph]] = defaultdict(list)
     for paragraph in paragraphs:
         by_heading[paragraph.heading].append(paragraph)
-    whole = [
-        Paragraph(
-            heading,
-            joined(*(part.text for part in parts)),
-            list(dict.fromkeys(gap for part in parts for gap in part.gaps)),
-            [block for part in parts for block in part.shows],
+    return [
+        replace(
+            parts[0],
+            text=joined(*dict.fromkeys(part.text for part in parts)),
+            gaps=list(dict.fromkeys(gap for part in parts for gap in part.gaps)),
+            shows=[block for part in parts for block in part.shows],
         )
-        for heading, parts in by_heading.items()
+        for parts in by_heading.values()
     ]
-    return [paragraph for paragraph in whole if paragraph.text or paragraph.gaps]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Record, Supplement
 from featurekit.analyses.wording import features_name
 from featurekit.extractors.radiomics.names import title
 from featurekit.extractors.registry import has_radiomics
@@ -61,7 +61,7 @@ class FeatureSelection(Analysis, omit_defaults=True):
         if not record.primary.selects_features:
             kinds = map(learner_kind, sorted(record.settings["classifier"]))
             names = "; ".join(kind.in_methods or kind.title for kind in kinds if kind.family is Family.SELECTING)
-            rule = ", each calling the class of highest probability" if record.outcome.aim else ""
+            rule = ", each predicting the class of highest probability" if record.outcome.aim else ""
             secondary = (
                 "As a secondary analysis, other classifiers were fitted to selected features "
                 f"({names}){rule}; the primary model did not use that selection."
@@ -73,12 +73,12 @@ class FeatureSelection(Analysis, omit_defaults=True):
             f"informative of each pair correlated above 0.95, and up to {record.settings['keep']} of highest "
             "importance in a random forest of 100 trees were kept."
         )
-        return [Paragraph(Methods.MODEL, joined(secondary, steps))]
+        return [Paragraph(Supplement.MODEL, joined(secondary, steps))]
 
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.selection:
             return []
-        of_primary = "uses these steps" if record.primary.selects_features else "uses none of these steps"
+        of_primary = "used these steps" if record.primary.selects_features else "used none of these steps"
         table = Table(
             "selection",
             f"Features left after each step of selection, by the method of {cite('hybrid')}. The primary "
@@ -96,7 +96,18 @@ class FeatureSelection(Analysis, omit_defaults=True):
             digits=2,
         )
         fold = Folded("Feature selection in five steps", [table])
-        return [Section("", [fold], [Paragraph("Other models", "", shows=[table])], chapter=Chapter.DETAILS)]
+        return [
+            Section(
+                "",
+                [fold],
+                [
+                    Paragraph(
+                        Supplement.MODEL, "The features that were left after each step were counted.", shows=[table]
+                    )
+                ],
+                chapter=Chapter.DETAILS,
+            )
+        ]
 
 
 def _selection(name: str, dataset: Dataset, folds: Sequence[Model]) -> Selection:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from featurekit.analyses.record import Analysis, Methods, Record
-from featurekit.errors import counted
+from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
+from featurekit.errors import Note, counted
 from featurekit.evaluation.intervals import REFIT_INFLATION, wald_interval
 from featurekit.evaluation.ranks import mann_whitney
 from featurekit.models.combat import LEAST_PATIENTS
@@ -73,22 +73,26 @@ class Harmonisation(Analysis):
                 f"each site against the rest, by the votes of up to {self.neighbours} training lesions with the most "
                 "similar standardised features (cosine similarity)."
             )
-        return [Paragraph(Methods.FEATURES, text)]
+        summary = f"Features were harmonised between sites by ComBat ({cite('combat')}), fitted to training patients."
+        return [Paragraph(Methods.MODEL, summary), Paragraph(Supplement.FEATURES, text)]
+
+    def cautions(self, record: Record[Any]) -> list[Note]:
+        return [Note(self.reading(), "caution")] if self.site_remains() else []
 
     def sections(self, record: Record[Any]) -> list[Section]:
-        blocks: list[Block] = [Text(self.reading(), "caution" if self.site_remains() else "plain")]
+        blocks: list[Block] = [Text(joined(self.reading(), _LIMITS_OF_COMBAT))]
         if self.after is not None:
             note = (
                 "These AUCs are about the site, not the outcome. Features that tell nothing stay within about "
-                f"{number(self.margin, 2)} of 0.5. {_LIMITS_OF_COMBAT}"
+                f"{number(self.margin, 2)} of 0.5."
             )
             caption = "How well the features tell the site, before and after harmonisation."
             rows = [Row(["Before ComBat", self.before]), Row(["After ComBat", self.after])]
             blocks.append(
                 Table("harmonisation", caption, ["Features", "AUC for telling the site"], rows, note, digits=2)
             )
-        results = Paragraph("Harmonisation", self.summary(), shows=blocks)
-        return [Section("Do the features tell the site?", blocks, [results], self.summary())]
+        results = Paragraph(Findings.FURTHER, self.summary(), shows=blocks)
+        return [Section("Do the features tell the site?", blocks, [results])]
 
     def site_remains(self) -> bool:
         """Whether the harmonised features still tell the site better than chance."""
@@ -110,12 +114,13 @@ class Harmonisation(Analysis):
         return "This check no longer finds the site, which does not prove that no trace of it is left."
 
     def summary(self) -> str:
-        """The two AUCs and what they mean."""
+        """The two AUCs, for a manuscript's Results."""
         if self.before is None or self.after is None:
-            return f"Harmonised with ComBat. {self.reading()}"
+            return "The training set had one site, to whose scale ComBat brought the other sites."
+        remains = ", which was still above chance" if self.site_remains() else ""
         return (
-            f"The features tell the site with AUC {self.before:.2f} before ComBat and {self.after:.2f} after "
-            f"(chance is {_CHANCE}). {self.reading()}"
+            f"The features identified the site with an AUC of {self.before:.2f} before ComBat and of {self.after:.2f} "
+            f"after it{remains}."
         )
 
 

@@ -1,4 +1,4 @@
-"""How the LASSO's penalty was chosen (figures/lasso-cv.svg), and its coefficients' path (figures/lasso-path.svg)."""
+"""How the LASSO's penalty was chosen, and its coefficients' path (figures/lasso.svg)."""
 
 import itertools
 from functools import partial
@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
 from featurekit.analyses.wording import features_name
 from featurekit.errors import Note, counted
 from featurekit.models.lasso import INNER_FOLDS, STEPS_AT_MOST, STEPS_IF_RISEN
 from featurekit.models.specs import ModelSpec, Role
 from featurekit.report.formatting import joined
-from featurekit.report.parts import Block, Figure, Paragraph, Section, SideBySide, Text
-from featurekit.report.plotting import COLOURS, GREY, panels
+from featurekit.report.panels import Panel, panel_figures
+from featurekit.report.parts import Block, Paragraph, Priority, Section, Text
+from featurekit.report.plotting import COLOURS, GREY
 from featurekit.report.references import cite
 from featurekit.settings import LEAST_DEVIANCE, ONE_STANDARD_ERROR
 from featurekit.storage import from_jsonable
@@ -89,7 +90,9 @@ class LassoPenalty(Analysis):
             if self.model.fine_tuned and rule
             else "",
         )
-        return [Paragraph(Methods.MODEL, text, gaps)]
+        how = "was chosen by cross-validation within the training patients" if rule else "was fixed"
+        summary = f"The {name} ({cite('lasso')}) selected features, and its penalty {how}."
+        return [Paragraph(Methods.MODEL, summary, gaps), Paragraph(Supplement.MODEL, text)]
 
     def cautions(self, record: Record[Any]) -> list[Note]:
         is_common = self.model.role is Role.PRIMARY and 2 * self.kept_by_fold.count(0) >= len(self.kept_by_fold)
@@ -104,56 +107,56 @@ class LassoPenalty(Analysis):
             self._on_empty_folds(),
             f"On all training patients its penalty was λ = {self.penalties[self.chosen]:.3g}.",
         )
-        counts = "The numbers above are those of the features kept, and the dashed line is the λ of the final model."
-        curve = (
-            f"Deviance of the {name} in inner cross-validation on all training patients, with one standard error. "
-            f"{counts}"
+        caption = (
+            f"Choice of the {name}'s penalty on all training patients. (A) Deviance in inner cross-validation, with "
+            "one standard error. (B) Coefficients of the standardised features, in colour if the final model had them. "
+            "The numbers above count the features kept, and the dashed line is the λ of the final model."
         )
-        path = f"The {name}'s coefficients for standardised features, in colour if the final model has them. {counts}"
-        figures = [
-            Figure("lasso-cv", curve, partial(_curve, self), in_body=is_primary),
-            Figure("lasso-path", path, partial(_path, self), in_body=is_primary),
+        panels = [
+            Panel("", partial(_curve, self), "log(λ)", "Deviance"),
+            Panel("", partial(_path, self), "log(λ)", "Coefficient"),
         ]
-        blocks: list[Block] = [Text(text), SideBySide(figures)]
-        return [Section(f"The {name}'s penalty", blocks, [Paragraph("Feature selection", text, shows=blocks)])]
+        figures = panel_figures("lasso", caption, panels, Priority.IF_ROOM if is_primary else Priority.SUPPLEMENT)
+        blocks: list[Block] = [Text(text), *figures]
+        return [Section(f"The {name}'s penalty", blocks, [Paragraph(Findings.MODEL, text, shows=blocks)])]
 
     def _on_empty_folds(self) -> str:
         if not (empty := self.kept_by_fold.count(0)):
             return ""
         result = (
-            "The clinical columns alone made those predictions"
+            "The clinical variables alone made those predictions"
             if self.model.is_combined
-            else "Such a model predicts the same for everyone, and is scored as chance"
+            else "Such a model predicted the same for everyone, and was scored as chance"
         )
         folds = counted(len(self.kept_by_fold), "fold")
         return f"The {self.model.penalty_name} kept no feature in {empty} of {folds}. {result}."
 
 
-def _curve(search: LassoPenalty) -> "Axes":
-    axes, logs = _penalty_axes(search, "Deviance")
+def _curve(search: LassoPenalty, axes: "Axes") -> list[Any]:
+    logs = _mark_penalties(search, axes)
     deviances, errors = np.array(search.deviances), np.array(search.errors)
     axes.vlines(logs, deviances - errors, deviances + errors, color=GREY, linewidth=0.8)
     axes.plot(logs, deviances, "o", color=COLOURS[1], markersize=3)
-    return axes
+    return []
 
 
-def _path(search: LassoPenalty) -> "Axes":
-    axes, logs = _penalty_axes(search, "Coefficient")
+def _path(search: LassoPenalty, axes: "Axes") -> list[Any]:
+    logs = _mark_penalties(search, axes)
     colours = itertools.cycle(COLOURS[:6])
     axes.axhline(0, color="black", linewidth=0.5)
     for coefficients in sorted(search.path, key=lambda coefficients: bool(coefficients[search.chosen])):
         colour = next(colours) if coefficients[search.chosen] else "#cccccc"
         axes.plot(logs, coefficients, color=colour, linewidth=0.9)
-    return axes
+    return []
 
 
-def _penalty_axes(search: LassoPenalty, y_name: str) -> tuple["Axes", np.ndarray]:
-    """A panel over the logarithm of the penalty, with the number of features above it, and those logarithms."""
-    (axes,) = panels("log(λ)", y_name, left=0.65)
+def _mark_penalties(search: LassoPenalty, axes: "Axes") -> np.ndarray:
+    """Mark the chosen penalty and the numbers of features above a panel, and return the penalties' logarithms."""
+    axes.ticklabel_format(axis="y", scilimits=(-2, 4), useOffset=False)
     logs = np.log(search.penalties)
     axes.axvline(logs[search.chosen], color="black", linestyle="--", linewidth=0.8)
     step = len(logs) // _MOST_COUNTS + 1
     for place in range(search.chosen % step, len(logs), step):
         count = len({column for column, row in zip(search.columns, search.path) if row[place]})
         axes.text(logs[place], 1.02, str(count), ha="center", transform=axes.get_xaxis_transform())
-    return axes, logs
+    return logs

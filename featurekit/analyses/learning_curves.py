@@ -9,9 +9,9 @@ import numpy as np
 
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.performance.presenter import Presenter
-from featurekit.analyses.record import Analysis, Record
+from featurekit.analyses.record import Analysis, Record, Supplement
 from featurekit.outcomes.base import SCORE_FIELDS, score_keys
-from featurekit.report.parts import Chapter, Figure, Folded, Section
+from featurekit.report.parts import Chapter, Figure, Folded, Paragraph, Section
 from featurekit.report.plotting import COLOURS, legend, panels
 from featurekit.storage import from_jsonable
 from featurekit.study.fitted import FittedStudy
@@ -51,7 +51,8 @@ class LearningCurves(Analysis, omit_defaults=True):
         each_fold = ", one for each fold" if len(self.learning) > 1 else ""
         caption = f"Learning curves{each_fold}. A ring marks the epoch that was kept."
         figure = Figure("learning", caption, partial(_learning, presenter_of(record), self.learning), wide=True)
-        return [Section("", [Folded("Training", [figure])], chapter=Chapter.DETAILS)]
+        results = Paragraph(Supplement.MODEL, "The loss was recorded after each epoch.", shows=[figure])
+        return [Section("", [Folded("Training", [figure])], [results], chapter=Chapter.DETAILS)]
 
 
 def _learning(presenter: Presenter, trainings: Sequence[TrainingHistory]) -> "Axes":

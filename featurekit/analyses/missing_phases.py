@@ -9,11 +9,11 @@ import numpy as np
 
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.performance.presenter import Presenter
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Methods, Record
 from featurekit.evaluation.intervals import Estimate
-from featurekit.report.formatting import interval, joined
-from featurekit.report.parts import Block, Figure, Folded, Paragraph, Row, Section, Table
-from featurekit.report.plotting import panels, short
+from featurekit.report.formatting import in_words, interval, joined
+from featurekit.report.parts import Block, Figure, Folded, Paragraph, Priority, Row, Section, Table
+from featurekit.report.plotting import panels, wrapped
 from featurekit.study.fitted import FittedStudy
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class MissingPhases(Analysis, omit_defaults=True):
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         scored = "The trained network was also scored on incomplete sets of phases."
-        reliance = "Its reliance on a phase is the mean change in its prediction when that phase is withheld."
+        reliance = "Its reliance on a phase was the mean change in its prediction when that phase was withheld."
         has_sets = self.phase_sets and len(record.counts.phases) > 1
         return [Paragraph(Methods.VALIDATION, joined(scored if has_sets else "", reliance if self.reliance else ""))]
 
@@ -75,7 +75,7 @@ class MissingPhases(Analysis, omit_defaults=True):
         )
         table = Table(
             "phases",
-            f"Performance {record.main_evaluation.place} when the model is given only some of the phases.",
+            f"Performance {record.main_evaluation.place} when the model was given only some of the phases.",
             ["Phases given", "Lesions", title, *map(presenter.full_name, keys[1:])],
             [
                 Row([" + ".join(row.phases), row.lesions, *(row.metrics[key] for key in keys)])
@@ -83,24 +83,22 @@ class MissingPhases(Analysis, omit_defaults=True):
             ],
             "Each row is of the lesions that have those phases. In brackets: 95% confidence intervals.",
             digits=2,
-            in_body=True,
-            in_terminal=True,
-            terminal_columns=3,
+            priority=Priority.WANTED,
         )
         blocks: list[Block] = [table]
         if self.reliance:
             caption = f"Mean change in the model's {presenter.output_noun} when one phase is withheld."
-            figure = Figure("phase-reliance", caption, partial(_reliance, presenter, self.reliance), in_body=True)
+            figure = Figure("phase-reliance", caption, partial(_reliance, presenter, self.reliance))
             blocks.append(Folded("Reliance on each phase", [figure]))
         scores = [f"{interval(row.metrics[metric.key], 2)} from {' + '.join(row.phases)}" for row in self.phase_sets]
-        text = f"With only some of the phases given, the {title} (95% CI) was {'; '.join(scores)}."
-        return [Section("With phases missing", blocks, [Paragraph("Missing phases", text, shows=blocks)])]
+        text = f"When the network was given only some of the phases, the {title} (95% CI) was {in_words(scores)}."
+        return [Section("With phases missing", blocks, [Paragraph(Findings.FURTHER, text, shows=blocks)])]
 
 
 def _reliance(presenter: Presenter, rows: Sequence[Reliance]) -> "Axes":
-    (axes,) = panels("Phase withheld", f"Mean change in {presenter.output_noun}")
+    (axes,) = panels("Phase withheld", f"Mean change in {presenter.output_noun}", bottom=0.75)
     bars = axes.bar(range(len(rows)), [row.change for row in rows], 0.6)
     axes.bar_label(bars, fmt="%.2f", padding=2)
-    axes.set_xticks(range(len(rows)), [short(row.phase, 44 // len(rows)) for row in rows])
+    axes.set_xticks(range(len(rows)), [wrapped(row.phase, 44 // len(rows)) for row in rows])
     axes.margins(y=0.1)
     return axes

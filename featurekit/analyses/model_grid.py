@@ -10,7 +10,7 @@ import msgspec
 
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.performance.presenter import Presenter
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
 from featurekit.analyses.wording import PUBLISHED_CLASSIFIERS, features_name, model_name
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import Estimate
@@ -18,9 +18,9 @@ from featurekit.evaluation.samples import Predictions
 from featurekit.models.specs import ModelSpec, learner_kind
 from featurekit.outcomes.base import Outcome
 from featurekit.outcomes.classes.scores import f1_draws
-from featurekit.report.formatting import joined, number, with_ci
-from featurekit.report.parts import Chapter, Figure, Folded, Paragraph, Row, Section, Table
-from featurekit.report.plotting import TICKS, legend, panels, short
+from featurekit.report.formatting import in_words, joined, with_ci
+from featurekit.report.parts import Chapter, Figure, Folded, Paragraph, Row, Section, Table, tables_in
+from featurekit.report.plotting import TICKS, legend, panels, wrapped
 from featurekit.report.references import cite
 from featurekit.settings import PAPER_CLASSIFIERS
 from featurekit.storage import digest, to_jsonable
@@ -82,15 +82,19 @@ class ModelGrid(Analysis, omit_defaults=True):
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         paragraphs = []
-        if record.primary.is_network and len(self.grid) > 1:
-            text = "Other networks were trained and scored on the same patients for comparison."
-            paragraphs.append(Paragraph(Methods.MODEL, text))
+        models = [ModelSpec(row["extractor"], row["classifier"]) for row in self.grid]
+        others = [model for model in models if model.labels != record.primary.labels]
+        names = [model_name(model, record.outcome) for model in others if not model.selects_features]
+        if selecting := sum(model.selects_features for model in others):
+            names.append(f"{counted(selecting, 'classifier')} with feature selection ({cite('hybrid')})")
+        if names:
+            paragraphs.append(Paragraph(Methods.MODEL, f"Secondary analyses used {in_words(names)}."))
         if self.best or self.winner:
             text = (
                 "The score of the best of several models was corrected for that choice by bootstrap bias correction "
                 f"({cite('bias-correction')})."
             )
-            paragraphs.append(Paragraph(Methods.STATISTICS, text))
+            paragraphs.append(Paragraph(Supplement.STATISTICS, text))
         return paragraphs
 
     def sections(self, record: Record[Any]) -> list[Section]:
@@ -105,8 +109,9 @@ class ModelGrid(Analysis, omit_defaults=True):
             folds.append(Folded("Every run on this split", [self._runs_table(presenter, record)]))
         if not folds:
             return []
-        text = joined("Other models were scored on the same patients.", self._on_best(record))
-        return [Section("", folds, [Paragraph("Other models", text, shows=folds)], chapter=Chapter.DETAILS)]
+        text = self._on_best(record) if self.best else "Other networks had been trained on the same patients."
+        results = Paragraph(Findings.COMPARISON, text, shows=list(tables_in(folds).values()))
+        return [Section("", folds, [results], chapter=Chapter.DETAILS)]
 
     def _models_table(self, presenter: Presenter, record: Record[Any]) -> Table:
         metric = presenter.metric
@@ -131,23 +136,22 @@ class ModelGrid(Analysis, omit_defaults=True):
             ["Features", "Model", *titles.values()],
             rows,
             joined(
-                "None of these has the clinical columns." if record.primary.is_combined else "",
+                "None of these has the clinical variables." if record.primary.is_combined else "",
                 _on_repeats(record),
                 f"{first_further} and the scores after it are across sites." if record.several_sites else "",
                 self._on_best(record),
                 *self._on_published_classifiers(presenter, record),
             ),
-            in_terminal=True,
         )
 
     def _on_best(self, record: Record[Any]) -> str:
         if not (best := self.best):
-            return "The best number of a column is partly luck, and no result."
+            return ""
         title = record.outcome.metric.title + record.main_evaluation.scope
         name = model_name(ModelSpec(best.extractor, best.classifier), record.outcome)
         return (
-            f"The highest {title} was that of {name} ({number(best.picked)}). After correction for selecting the best "
-            f"of {len(self.grid)} models, it was {with_ci(best.corrected)}."
+            f"Of the {len(self.grid)} models that were tried {record.main_evaluation.place}, {name} had the highest "
+            f"{title}. After correction for selecting the best, it was {with_ci(best.corrected, 2)}."
         )
 
     def _on_published_classifiers(self, presenter: Presenter, record: Record[Any]) -> Iterator[str]:
@@ -155,7 +159,7 @@ class ModelGrid(Analysis, omit_defaults=True):
         if aim and any(ModelSpec(row["extractor"], row["classifier"]).has_fixed_decision_rule for row in self.grid):
             has_lasso = any(ModelSpec(row["extractor"], row["classifier"]).uses_lasso for row in self.grid)
             fixed = "the penalised regressions have" if has_lasso else "ridge regression has"
-            yield f"Only {fixed} a threshold fixed for {aim.metric}: the others make their own calls."
+            yield f"Only {fixed} a threshold fixed for {aim.metric}: the others predict the likeliest class."
         if winner := self.winner:
             name = model_name(ModelSpec(winner.extractor, winner.classifier), record.outcome)
             yield (
@@ -244,7 +248,7 @@ def _on_repeats(record: Record[Any]) -> str:
 
 def _bar_chart(presenter: Presenter, grid: Sequence[ModelRow]) -> "Axes":
     key = presenter.charted_metric
-    (axes,) = panels("", short(presenter.full_name(key), 48), columns=2)
+    (axes,) = panels("", wrapped(presenter.full_name(key), 44), columns=2, left=0.85, bottom=0.6)
     extractors = list(dict.fromkeys(row["extractor"] for row in grid))
     classifiers = list(dict.fromkeys(row["classifier"] for row in grid))
     width = min(0.8 / len(classifiers), 0.15 * len(extractors))
@@ -256,7 +260,9 @@ def _bar_chart(presenter: Presenter, grid: Sequence[ModelRow]) -> "Axes":
         bars.append(axes.bar(centres, [row[key] for row in rows], 0.92 * width))
         axes.bar_label(bars[-1], fmt="%.2f", fontsize=7, rotation=90 if len(grid) > 14 else 0, padding=2)
     axes.set(ylim=(min(axes.get_ylim()[0], 0), 1.1), yticks=TICKS, xlim=(-0.5, len(extractors) - 0.5))
-    axes.set_xticks(range(len(extractors)), [short(features_name(name), 22) for name in extractors])
+    axes.set_xticks(
+        range(len(extractors)), [wrapped(features_name(name), 80 // len(extractors)) for name in extractors]
+    )
     names = [learner_kind(classifier).short_title for classifier in classifiers]
     legend(axes, bars, names, "lower center", ncols=len(classifiers), bbox_to_anchor=(0.5, 0.97))
     return axes

@@ -12,8 +12,9 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from featurekit.analyses.display_names import column_name, level_name
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Methods, Record
 from featurekit.analyses.wording import model_name, term_title
 from featurekit.errors import listed
 from featurekit.extractors.features import COVARIATES
@@ -21,7 +22,7 @@ from featurekit.models.learner import Model
 from featurekit.models.specs import ModelSpec, Role
 from featurekit.report.formatting import capitalised, joined
 from featurekit.report.nomogram import MOST_POINTS, Axis, draw_nomogram
-from featurekit.report.parts import Figure, Folded, Paragraph, Row, Section, Table
+from featurekit.report.parts import Figure, Folded, Paragraph, Priority, Row, Section, Table
 from featurekit.report.plotting import round_values
 from featurekit.study.fitted import FittedStudy
 from featurekit.study.formulas import IMAGE_SCORE, IMAGE_SCORE_FILE, PRIMARY_FILE, NamedFormula
@@ -70,25 +71,28 @@ class Nomogram(Analysis):
         return [Paragraph(Methods.MODEL, text)]
 
     def sections(self, record: Record[Any]) -> list[Section]:
-        most = sum(max(axis.points) for axis in self.axes)
+        axes = [_with_display_names(record, axis) for axis in self.axes]
+        most = sum(max(axis.points) for axis in axes)
         predictions = []
         highest_score = self.lowest_score + most / self.points_per_unit
         for name, scores in presenter_of(record).prediction_scales(self.constants, self.lowest_score, highest_score):
             totals = {label: (score - self.lowest_score) * self.points_per_unit for label, score in scores.items()}
             reached = {label: total for label, total in totals.items() if 0 <= total <= most}
             predictions.append(Axis(name, list(reached), list(reached.values())))
-        rare = listed(f"{axis.name} = {label}" for axis in self.axes for label in axis.rare)
+        rare = listed(f"{axis.name} = {label}" for axis in axes for label in axis.rare)
         caption = joined(
             f"Nomogram of {self._subject(record)}.",
-            "Read each variable's points on the top line, and add them up. The prediction stands below that total.",
+            "Each variable's points are read on the top line and added up. The prediction stands below their total.",
             "A patient with several lesions takes the highest total."
             if record.outcome.censored and record.counts.lesions > record.counts.patients
             else "",
-            *(f"The axis {axis.name} takes the score of tables/{axis.formula}." for axis in self.axes if axis.formula),
+            *(f"The formula of the axis {axis.name} is in the file {axis.formula}." for axis in axes if axis.formula),
             rare and f"The points for {rare} rest on fewer than {_FEW_LESIONS} lesions, and are unreliable.",
         )
-        figure = Figure("nomogram", caption, partial(draw_nomogram, self.axes, predictions), wide=True, in_body=True)
-        rows = [Row([axis.name, *cells]) for axis in self.axes for cells in zip(axis.labels, axis.points)]
+        figure = Figure(
+            "nomogram", caption, partial(draw_nomogram, axes, predictions), wide=True, priority=Priority.WANTED
+        )
+        rows = [Row([axis.name, *cells]) for axis in axes for cells in zip(axis.labels, axis.points)]
         for axis in predictions:
             rows += [Row([axis.name, label, total]) for total, label in sorted(zip(axis.points, axis.labels))]
         note = (
@@ -96,14 +100,19 @@ class Nomogram(Analysis):
             "which each prediction is reached."
         )
         table = Table("nomogram", "Points of the nomogram.", ["Variable", "Value", "Points"], rows, note, digits=1)
-        results = Paragraph("Nomogram", f"The nomogram shows {self._subject(record)}.", shows=[figure, table])
+        results = Paragraph(Findings.MODEL, f"The nomogram shows {self._subject(record)}.", shows=[figure, table])
         return [Section("Nomogram", [figure, Folded("Its points", [table])], [results])]
 
     def _subject(self, record: Record[Any]) -> str:
         if self.model.role is Role.PRIMARY:
             return "the primary model"
         name = "the combined model" if self.model.is_combined else model_name(self.model, record.outcome)
-        return f"{name}, which is not the primary one"
+        return f"{name}, which was not the primary one"
+
+
+def _with_display_names(record: Record[Any], axis: Axis) -> Axis:
+    labels, rare = ([level_name(record, axis.name, label) for label in part] for part in (axis.labels, axis.rare))
+    return msgspec.structs.replace(axis, name=column_name(record, axis.name), labels=labels, rare=rare)
 
 
 def _terms(study: FittedStudy, spec: ModelSpec, model: Model, named: NamedFormula) -> tuple[list[Axis], float] | None:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Record, Supplement
 from featurekit.errors import Note
 from featurekit.models import own_estimator
 from featurekit.report.formatting import joined
@@ -47,7 +47,7 @@ class OwnEstimators(Analysis, omit_defaults=True):
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         gap = "How the estimator and its settings were chosen. If that was on these patients, its score is optimistic."
-        return [Paragraph(Methods.MODEL, _sentences(one), [gap]) for one in self.own_estimators]
+        return [Paragraph(Supplement.MODEL, _sentences(one), [gap]) for one in self.own_estimators]
 
     def cautions(self, record: Record[Any]) -> list[Note]:
         text = (

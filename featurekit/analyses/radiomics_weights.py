@@ -8,7 +8,7 @@ import numpy as np
 
 from featurekit.analyses.comparators import comparisons_on
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Record, Supplement
 from featurekit.analyses.wording import above_chance, is_significant, model_name
 from featurekit.errors import counted
 from featurekit.extractors.radiomics.names import title
@@ -58,12 +58,8 @@ class RadiomicsWeights(Analysis):
         return cls(RADIOMICS, sentences, len(columns), len(models), strongest_features(models, columns))
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
-        standard = f"The definitions are those of the IBSI's first standard ({cite('ibsi')})."
-        ranked = (
-            "Radiomics features were ranked by the mean, over the folds of the first repeat, of their standardised "
-            "ridge weights."
-        )
-        return [Paragraph(Methods.FEATURES, joined(*self.sentences, standard, ranked if self.strongest else ""))]
+        standard = f"The definitions were those of the IBSI's first standard ({cite('ibsi')})."
+        return [Paragraph(Supplement.FEATURES, joined(*self.sentences, standard))]
 
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.strongest:
@@ -91,7 +87,8 @@ class RadiomicsWeights(Analysis):
             ],
             joined(
                 doubt,
-                "A weight is for one SD, with the other features held fixed. Every family of features has the same "
+                "A weight is a mean over the folds of the first repeat.",
+                "It is for one SD, with the other features held fixed. Every family of features has the same "
                 "say, which favours those of a small family. A fold agrees if the feature is among its strongest, with "
                 "that direction. Folds share most of their patients, so their agreement is no test, and features that "
                 "measure nearly the same stand in for each other.",
@@ -108,7 +105,7 @@ class RadiomicsWeights(Analysis):
         score, p, metric = None, None, record.outcome.metric
         is_of_primary = record.primary.features == self.extractor and not record.primary.uses_lasso
         names = (self.extractor, IMAGES) if is_of_primary else (self.extractor,)
-        for comparison in comparisons_on(record, record.main_evaluation):
+        for comparison in comparisons_on(record.main_evaluation):
             if comparison.name in names:
                 score = comparison.within_score or comparison.score
         if record.primary.labels == (self.extractor, DEFAULT_CLASSIFIER):

@@ -1,6 +1,6 @@
 """The record of a study, which is results.json with types, and the interface of the analyses that it holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
@@ -14,7 +14,7 @@ from featurekit.extractors.cnn.recipe import Recipe
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes import AnyOutcome
 from featurekit.outcomes.base import Scores
-from featurekit.report.formatting import known
+from featurekit.report.formatting import capitalised, known
 from featurekit.report.parts import Block, Chapter, Paragraph, Section
 from featurekit.settings import Settings
 from featurekit.study.fitted import FittedStudy, PatientSet, Scheme, held_out_name
@@ -33,6 +33,9 @@ class Analysis(msgspec.Struct):
     """
 
     key: ClassVar[str] = ""
+    #: Whether a paper repeats its Methods and sections for each validation. Others speak of all cohorts at once, or
+    #: only of the model.
+    of_each_cohort: ClassVar[bool] = False
 
     @classmethod
     def check(cls, subjects: Subjects, settings: Settings) -> None:
@@ -44,11 +47,11 @@ class Analysis(msgspec.Struct):
         return cls()
 
     def methods(self, record: "Record[Any]") -> list[Paragraph]:
-        """Its part of Methods. Paragraphs under one of the `Methods` headings are joined."""
+        """Its paragraphs under the headings of `Methods` and of the `Supplement`."""
         return []
 
     def sections(self, record: "Record[Any]") -> list[Section]:
-        """Its tables, figures and sentences, for the page, the manuscript's Results and the terminal."""
+        """Its tables, figures and sentences, for the page and under the headings of the manuscript's `Findings`."""
         return []
 
     def cautions(self, record: "Record[Any]") -> list[Note]:
@@ -61,16 +64,39 @@ class Analysis(msgspec.Struct):
 
 
 class Methods(StrEnum):
-    """The headings of a manuscript's Methods, in their order."""
+    """The headings of a manuscript's Methods, in their order. They take a page or two."""
 
     PATIENTS = "Patients"
-    IMAGING = "Imaging"
-    PREPROCESSING = "Segmentation and preprocessing"
+    IMAGING = "Imaging and segmentation"
+    MODEL = "Model development"
+    VALIDATION = "Validation"
+    STATISTICS = "Statistical analysis"
+
+
+class Findings(StrEnum):
+    """The headings of a manuscript's Results, in their order."""
+
+    PATIENTS = "Patient characteristics"
+    MODEL = "The fitted model"
+    PERFORMANCE = "Model performance"
+    COMPARISON = "Comparison with other models"
+    CALIBRATION = "Calibration and clinical utility"
+    SUBGROUPS = "Sites and subgroups"
+    FURTHER = "Further analyses"
+    REMARKS = "Other observations"
+
+
+class Supplement(StrEnum):
+    """The headings of the supplementary methods, which have every setting, in their order."""
+
+    IMAGING = "Image acquisition"
+    PREPROCESSING = "Preprocessing"
     FEATURES = "Features"
     MODEL = "Model"
     COMPARATORS = "Comparators"
-    VALIDATION = "Validation"
-    STATISTICS = "Statistical analysis"
+    VALIDATION = "Validation procedure"
+    STATISTICS = "Statistical methods"
+    CHECKLISTS = "Checklists"
 
 
 class GroupCount(msgspec.Struct):
@@ -90,6 +116,7 @@ class CohortCounts(msgspec.Struct):
     excluded: list[Exclusion]
     phases: list[str]
     masked: bool
+    unlisted: list[Exclusion] = []  # by `scan`, before the manifest
 
     @classmethod
     def of(cls, study: FittedStudy) -> "CohortCounts":
@@ -101,18 +128,40 @@ class CohortCounts(msgspec.Struct):
             for group, name in enumerate(names)
         ]
         phases = [phase for phase in cohort.phases if phase]
-        return cls(len(samples), samples.patient_count, by_group, list(cohort.excluded), phases, cohort.masked)
+        excluded, unlisted = list(cohort.excluded), list(cohort.unlisted)
+        return cls(len(samples), samples.patient_count, by_group, excluded, phases, cohort.masked, unlisted)
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """The primary model's scores on one set of patients, with the words by which a report speaks of that set."""
 
-    scores: Any  # of the outcome's `scores_type`
-    setting: str  # fills "... 60 lesions of 50 patients, the model"
-    place: str  # fills "Performance ...", in a caption
-    title: str = ""  # where there are two to tell apart
+    record: "Record[Any]" = field(compare=False)  # the name tells the sets of one paper apart
+    scores: Any = field(compare=False)  # of the outcome's `scores_type`
+    name: str  # such as "cross-validation" or "external test set"
     is_test: bool = False  # whether it is a test set beside a cross-validation
+
+    @property
+    def title(self) -> str:
+        return capitalised(self.name)
+
+    @property
+    def subject(self) -> str:
+        """Its name in a sentence, such as "the test set" or "validation cohort 2"."""
+        return f"the {self.name}" if self.is_held_out and not self.record.is_numbered else self.name
+
+    @property
+    def place(self) -> str:
+        return f"in {self.subject}"
+
+    @property
+    def is_held_out(self) -> bool:
+        return bool(self.scores.folds == 1)
+
+    @property
+    def subtitle(self) -> str:
+        """Its title on a page that has two sets to tell apart."""
+        return self.title if self.record.test else ""
 
     @property
     def score(self) -> Estimate:
@@ -127,6 +176,8 @@ class Evaluation:
     @property
     def prefix(self) -> str:
         """How the names of its tables and figures begin."""
+        if self.record.number:
+            return f"validation-{self.record.number}-"
         return "test-" if self.is_test else ""
 
     @property
@@ -137,10 +188,6 @@ class Evaluation:
     def is_unscored(self) -> bool:
         """Whether it is a test set that has too few patients of some kind for a score."""
         return self.is_test and not known(self.scores.score)
-
-    def heading(self, subject: str) -> str:
-        """A heading of Results, which names the set where there are two."""
-        return f"{subject} {self.place}" if self.title else subject
 
 
 class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults=True):
@@ -166,7 +213,13 @@ class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults
     test_set_drawn: bool = False  # at random, since nothing fixed it
     features: int | None = None  # that the primary model takes
     model: Provenance | None = None  # in a validation, of the model that was applied
+    model_checksum: str = ""  # of the model that was saved or applied
+    published_weights: bool = False  # whether its backbone began from weights that were published, and not supplied
     analyses: list[Analysis] = []
+    # These are not stored. They are set where one paper has a study and its validations.
+    validations: list[Any] = []  # their records
+    number: int = 0  # of a validation among those, from 1
+    is_numbered: bool = False  # whether it has others beside it, so that its name takes that number
 
     @classmethod
     def of(cls, study: FittedStudy) -> "Record[Any]":
@@ -195,6 +248,8 @@ class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults
             test_set_drawn=study.main.scheme is Scheme.TEST_SET and not has_fixed_test_set,
             features=len(inputs.names) if inputs else None,
             model=None if fitted else description.about,
+            model_checksum=study.saved.checksum,
+            published_weights=_has_published_weights(study),
         )
 
     def find(self, kind: type[SomeAnalysis]) -> SomeAnalysis | None:
@@ -239,33 +294,53 @@ class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults
         return "image score" if self.images else "features' score"
 
     @property
+    def model_settings(self) -> dict[str, Any]:
+        """The settings with which the model was trained."""
+        return (self.model or self).settings
+
+    @property
     def main_evaluation(self) -> Evaluation:
         """The one that `headline` holds: a cross-validation, a network's own test set, or a validation."""
-        scores = self.headline
+        name = held_out_name(self.headline.source, is_validation=self.is_validation)
         if self.is_validation:
-            name = held_out_name(scores.source, is_validation=True)
-            setting, place = f"In {name} on", f"in {name}"
-        elif self.is_cross_validated:
-            setting, place = "In cross-validation on", "in cross-validation"
-        elif scores.source == "external":
-            setting, place = "On the external test set of", "on the external test set"
-        else:
-            setting, place = "On a test set of", "on the test set"
-        return Evaluation(scores, setting, place, "Cross-validation on the training patients" if self.test else "")
+            name += f" cohort {self.number}" if self.is_numbered else " cohort"
+        return Evaluation(self, self.headline, "cross-validation" if self.is_cross_validated else name)
 
     @property
     def evaluations(self) -> list[Evaluation]:
         """The sets of patients that the primary model was scored on. A test set beside a cross-validation leads."""
         if not self.test:
             return [self.main_evaluation]
-        name = "external test set" if self.test.source == "external" else "fixed test set"
-        test = Evaluation(self.test, f"On the {name} of", f"on the {name}", name.capitalize(), is_test=True)
+        test = Evaluation(self, self.test, held_out_name(self.test.source, is_validation=False), is_test=True)
         return [test, self.main_evaluation]
+
+    @property
+    def records(self) -> list["Record[Any]"]:
+        """This record, and those of the validations that share its paper."""
+        return [self, *self.validations]
+
+    @property
+    def cohorts(self) -> list[Evaluation]:
+        """Every set of patients of the paper that could be scored: the cross-validation, a test set, validations."""
+        return [one for record in self.records for one in reversed(record.evaluations) if not one.is_unscored]
+
+    @property
+    def leading_cohorts(self) -> list[Evaluation]:
+        """Those by which the model is judged, which are the held-out ones wherever there are any."""
+        return [cohort for cohort in self.cohorts if cohort.is_held_out] or self.cohorts
 
 
 def _scores(study: FittedStudy, patients: PatientSet) -> Scores:
     scores = study.outcome.evaluate(patients.primary, study.seed)
     return msgspec.structs.replace(scores, permutation_p=patients.permutation_p, source=patients.source)
+
+
+def _has_published_weights(study: FittedStudy) -> bool:
+    if not study.fitted:
+        recipe = getattr(study.saved.description.main_extractor, "recipe", None)
+        return bool(recipe and recipe.published)
+    recipes = study.fitted.design.source.recipes.values()
+    return not study.settings.backbone.weights and all(recipe.published for recipe in recipes)
 
 
 def _recipes(study: FittedStudy) -> dict[str, Recipe]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
 from featurekit.errors import Note, counted
 from featurekit.evaluation.icc import icc_intervals
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
@@ -19,7 +19,7 @@ from featurekit.models.harmonised import outputs_of
 from featurekit.models.learner import Dataset, Model
 from featurekit.models.stable_features import SECOND_READER, OutlineFeatures, unstable_columns
 from featurekit.outcomes.base import Outcome
-from featurekit.report.formatting import CI, capitalised, interval, joined, known
+from featurekit.report.formatting import CI, capitalised, joined, known, with_ci
 from featurekit.report.parts import Block, Folded, Paragraph, PValue, Row, Section, Table, Text
 from featurekit.report.references import cite
 from featurekit.settings import RADIOMICS
@@ -33,7 +33,8 @@ _RANGES = {"excellent": "0.9 or more", "good": "from 0.75", "moderate": "from 0.
 _LEAST_AGREEING = 10  # features
 _ICC = "ICC = intraclass correlation coefficient."
 _COMBINED = (
-    "The score includes the clinical columns, which no outline changes, so the images' own score may agree less well."
+    "The score included the clinical variables, which no outline changes, so the images' own score may have agreed "
+    "less well."
 )
 
 
@@ -115,12 +116,14 @@ class Robustness(Analysis, kw_only=True):
                 f" Radiomics features that did not reach an ICC of {self.dropped.least_icc} were dropped inside each "
                 "fold, as judged on its training lesions alone."
             )
-        return [Paragraph(Methods.VALIDATION, text, gaps)]
+        source = "a second reader's" if self.second_reader else "dilated, eroded and translated"
+        summary = f"Robustness to the segmentation was assessed with {source} outlines."
+        return [Paragraph(Methods.VALIDATION, summary, gaps), Paragraph(Supplement.VALIDATION, text)]
 
     def sections(self, record: Record[Any]) -> list[Section]:
         grade = self.score_grade()
-        graded = f"The intraclass correlation (ICC) of the model's score shows {grade} agreement." if grade else ""
-        limit = "Real readers can differ by more, so this is no study of agreement between readers."
+        graded = f"The intraclass correlation (ICC) of the model's score showed {grade} agreement." if grade else ""
+        limit = "Agreement between readers was not studied."
         text = joined(self.summary(), *self.for_paper, graded, "" if self.second_reader else limit)
         of_features = [
             _agreement(self) if self.features else None,
@@ -132,10 +135,8 @@ class Robustness(Analysis, kw_only=True):
             _outlines(self),
             Folded("Agreement of the radiomics features", of_features),
         ]
-        results = Paragraph("Robustness to the outline", text, shows=blocks)
-        return [
-            Section("Would another outline change the answer?", blocks, [results], joined(self.summary(), *self.notes))
-        ]
+        results = Paragraph(Findings.FURTHER, text, shows=blocks)
+        return [Section("Would another outline change the answer?", blocks, [results])]
 
     def score_grade(self) -> str:
         """The score's ICC in words, by both ends of its interval: the estimate alone overstates what few show."""
@@ -155,14 +156,14 @@ class Robustness(Analysis, kw_only=True):
 
     def summary(self) -> str:
         """The score's ICC, the largest change of the metric, and the features that were dropped."""
-        source = "a second reader's outlines" if self.second_reader else "grown, shrunk and shifted outlines"
-        icc = interval(self.score_icc) if known(self.score_icc) else "undefined"
-        sentences = [f"Under {source} of {counted(self.lesions, 'lesion')}, the score's ICC is {icc}."]
+        source = "a second reader's outlines" if self.second_reader else "dilated, eroded and translated outlines"
+        icc = with_ci(self.score_icc) if known(self.score_icc) else "undefined"
+        sentences = [f"Under {source} of {counted(self.lesions, 'lesion')}, the score's ICC was {icc}."]
         if changes := {row.outline: row.change for row in self.outlines if row.change}:
             outline = min(changes, key=lambda name: changes[name].estimate)
             metric = f"{self.metric} within sites" if self.within_sites else self.metric
             which = "" if self.second_reader else f" at worst ({outline})"
-            sentences.append(f"The {metric} changes by {interval(changes[outline])}{which}.")
+            sentences.append(f"The {metric} changed by {with_ci(changes[outline])}{which}.")
         if self.dropped:
             sentences.append(
                 f"{self.dropped.in_saved_model} of {len(self.features)} radiomics features did not reach an ICC of "

@@ -9,7 +9,6 @@ from featurekit.analyses.record import Analysis, Record
 from featurekit.analyses.wording import group_names
 from featurekit.cohort.label_leakage import strongest_columns
 from featurekit.extractors.features import TABLE
-from featurekit.report.formatting import number
 from featurekit.report.parts import Cell, Chapter, Folded, Row, Section, Table, Text
 from featurekit.storage import from_jsonable
 from featurekit.study.fitted import FittedStudy
@@ -43,17 +42,13 @@ class StrongestColumns(Analysis, omit_defaults=True):
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.strongest_columns:
             return []
-        groups, strongest, summary = group_names(record), self.strongest_columns[0], ""
+        groups = group_names(record)
         header = ["Column", presenter_of(record).higher_in]
         rows: list[list[Cell]] = [[column.column, groups[column.higher_in]] for column in self.strongest_columns]
         if record.outcome.shown_classes:  # otherwise the groups are not what is predicted, and an AUC would mislead
             header.insert(1, "AUC alone across sites" if record.several_sites else "AUC alone")
             for row, column in zip(rows, self.strongest_columns):
                 row.insert(1, column.auc)
-            summary = (
-                f"Strongest single column: {strongest.column}, higher in {groups[strongest.higher_in]} "
-                f"(AUC {number(strongest.auc, 2)}; picked on all lesions, so no result)."
-            )
         table = Table(
             "strongest-columns",
             "The single columns of the feature table that go most closely with the outcome.",
@@ -63,4 +58,4 @@ class StrongestColumns(Analysis, omit_defaults=True):
             digits=2,
         )
         fold = Folded("Strongest single columns", [table, Text(_ADVICE, "quiet")])
-        return [Section("", [fold], summary=summary, chapter=Chapter.DETAILS)]
+        return [Section("", [fold], chapter=Chapter.DETAILS)]

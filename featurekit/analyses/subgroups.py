@@ -3,14 +3,15 @@
 import difflib
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from featurekit import configuration
-from featurekit.analyses.record import Analysis, Evaluation, Methods, Record
+from featurekit.analyses.display_names import column_name, level_name
+from featurekit.analyses.record import Analysis, Evaluation, Findings, Methods, Record, Supplement
 from featurekit.cohort.cells import category
 from featurekit.cohort.columns import Column, header_key
 from featurekit.cohort.lesions import Cohort
@@ -18,10 +19,19 @@ from featurekit.errors import InputError, counted
 from featurekit.evaluation.intervals import REFIT_INFLATION, UNKNOWN, Estimate
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes.base import SCORE_FIELDS, Outcome
-from featurekit.report.forest import ForestRow, forest_plot
-from featurekit.report.formatting import CI, in_words, interval, joined, known, p_value, with_ci
-from featurekit.report.parts import Figure, Paragraph, PValue, Row, Section, Table
-from featurekit.report.plotting import short
+from featurekit.report.forest import ForestRow, forest_figures
+from featurekit.report.formatting import (
+    CI,
+    capitalised,
+    in_words,
+    interval,
+    joined,
+    known,
+    mid_sentence,
+    p_value,
+    with_ci,
+)
+from featurekit.report.parts import Paragraph, PValue, Row, Section, Table
 from featurekit.settings import CohortSettings, Settings
 from featurekit.study.fitted import FittedStudy, PatientSet
 from featurekit.study.subjects import Subjects
@@ -59,6 +69,7 @@ class Subgroup(msgspec.Struct):
 class Subgroups(Analysis, omit_defaults=True):
     """The subgroups of the main set of patients, and of a test set beside it."""
 
+    of_each_cohort = True
     subgroups: list[Subgroup] = []
     test_subgroups: list[Subgroup] = []
 
@@ -88,16 +99,16 @@ class Subgroups(Analysis, omit_defaults=True):
         outcome = record.outcome
         scale = "log(1 - R²)" if outcome.continuous else f"the logit of the {outcome.metric.title}"
         text = joined(
-            f"The {outcome.metric.title} of the primary model was also estimated in subgroups by "
-            f"{in_words(subgroup.column for subgroup in self.subgroups)}, without refitting the model. A measurement "
-            f"with more than {_MOST_UNCUT} values was divided at its median over the whole cohort.",
+            f"For subgroups the model was not refitted. A measurement with more than {_MOST_UNCUT} values was divided "
+            "at its median over the whole cohort.",
             _sentence_on_pairs(record, record.main_evaluation),
             f"The levels were compared by a Wald test of heterogeneity (Cochran's Q) on {scale}, leaving out those in "
             f"which {_exclusion_rule(outcome)}.",
         )
-        return [
-            Paragraph(Methods.STATISTICS, text, ["Whether the subgroups were chosen before any results were seen."])
-        ]
+        columns = in_words(column_name(record, subgroup.column) for subgroup in self.subgroups)
+        summary = f"The {outcome.metric.title} was also estimated in subgroups by {columns}."
+        gap = "Whether the subgroups were chosen before any results were seen."
+        return [Paragraph(Methods.STATISTICS, summary, [gap]), Paragraph(Supplement.STATISTICS, text)]
 
     def sections(self, record: Record[Any]) -> list[Section]:
         return [
@@ -195,7 +206,7 @@ def _heterogeneity(estimates: np.ndarray, errors: np.ndarray) -> float:
 
 def _section(record: Record[Any], evaluation: Evaluation, subgroups: Sequence[Subgroup]) -> Section:
     metric, overall = record.outcome.metric, evaluation.score
-    title = metric.title + evaluation.scope
+    title, subgroups = metric.title + evaluation.scope, [_with_display_names(record, one) for one in subgroups]
     rows, forest, sentences = [], [ForestRow("All patients", overall, interval(overall, 2), highlighted=True)], []
     for subgroup in subgroups:
         p = PValue(math.nan if subgroup.p is None else subgroup.p)
@@ -203,7 +214,7 @@ def _section(record: Record[Any], evaluation: Evaluation, subgroups: Sequence[Su
         for one in subgroup.levels:
             test = p if one is subgroup.levels[0] else None
             rows.append(Row([subgroup.column, one.level, one.patients, one.lesions, one.score, test]))
-            forest.append(ForestRow(f"{short(one.level, 26)} (n = {one.patients})", one.score, interval(one.score, 2)))
+            forest.append(ForestRow(f"{one.level} (n = {one.patients})", one.score, interval(one.score, 2)))
         sentences.append(_sentence(subgroup, title, record.outcome))
     table = Table(
         f"{evaluation.prefix}subgroups",
@@ -211,19 +222,23 @@ def _section(record: Record[Any], evaluation: Evaluation, subgroups: Sequence[Su
         ["Variable", "Level", "Patients", "Lesions", f"{title} (95% CI)", "p for heterogeneity"],
         rows,
         joined(_sentence_on_pairs(record, evaluation), *_notes(subgroups, record.outcome), CI),
-        in_body=True,
-        in_terminal=True,
     )
-    figure = Figure(
+    figures = forest_figures(
         f"{evaluation.prefix}subgroups",
         f"Forest plot of the {title} in subgroups {evaluation.place}, with 95% confidence intervals and the p-values "
         "for heterogeneity. The dotted line is chance, and n counts patients.",
-        partial(forest_plot, forest, title, metric.chance),
-        wide=True,
-        in_body=True,
+        forest,
+        title,
+        metric.chance,
     )
-    results = Paragraph(evaluation.heading("Subgroups"), joined(*sentences), shows=[table, figure])
-    return Section("Subgroups", [table, figure], [results], chapter=evaluation.chapter, subtitle=evaluation.title)
+    text = f"{capitalised(evaluation.place)}, {mid_sentence(joined(*sentences))}"
+    results = Paragraph(Findings.SUBGROUPS, text, shows=[table, *figures])
+    return Section("Subgroups", [table, *figures], [results], evaluation.chapter, evaluation.subtitle)
+
+
+def _with_display_names(record: Record[Any], subgroup: Subgroup) -> Subgroup:
+    levels = [replace(one, level=level_name(record, subgroup.column, one.level)) for one in subgroup.levels]
+    return replace(subgroup, column=column_name(record, subgroup.column), levels=levels)
 
 
 def _sentence(subgroup: Subgroup, title: str, outcome: Outcome) -> str:
@@ -234,7 +249,7 @@ def _sentence(subgroup: Subgroup, title: str, outcome: Outcome) -> str:
     test = "fewer than two levels could be tested"
     if subgroup.p is not None:
         test = f"test of heterogeneity, {p_value(subgroup.p)}"
-    return f"By {subgroup.column}, the {title} was {in_words(stated)} ({test})."
+    return f"The {title} by {subgroup.column} was {in_words(stated)} ({test})."
 
 
 def _sentence_on_pairs(record: Record[Any], evaluation: Evaluation) -> str:
@@ -242,7 +257,7 @@ def _sentence_on_pairs(record: Record[Any], evaluation: Evaluation) -> str:
     if record.outcome.continuous or evaluation.scores.folds == 1:
         return ""
     return (
-        f"In cross-validation, the {record.outcome.metric.title} of a level counts the pairs that share a "
+        f"In cross-validation, the {record.outcome.metric.title} of a level counted the pairs that shared a "
         f"fold{' and a site' if record.several_sites else ''}, summed over all folds."
     )
 
@@ -254,8 +269,8 @@ def _exclusion_rule(outcome: Outcome) -> str:
 
 def _notes(subgroups: Sequence[Subgroup], outcome: Outcome) -> Iterator[str]:
     yield (
-        "The p-value tests whether the score differs between a variable's levels, and is not adjusted for the number "
-        "of variables. A large one does not show that the model works equally well in all of them."
+        "The p-value tests whether the score differs between a variable's levels. It was not adjusted for the number "
+        "of variables, and a large one does not establish equal performance."
     )
     for subgroup in subgroups:
         if untested := [subgroup.name(one) for one in subgroup.levels if not one.tested and one.level != _BLANK]:

@@ -10,11 +10,12 @@ from featurekit.evaluation.intervals import Difference, Estimate
 from featurekit.extractors.features import TABLE
 from featurekit.extractors.radiomics.names import title
 from featurekit.extractors.simple_features import SIZE_NAMES
-from featurekit.models.specs import COMPARATORS, ModelSpec
+from featurekit.models.specs import COMPARATORS, ModelSpec, Role
 from featurekit.outcomes.base import Metric, Outcome
 from featurekit.outcomes.small_sample import SmallSample
+from featurekit.report.formatting import capitalised
 from featurekit.report.references import cite
-from featurekit.settings import JOIN
+from featurekit.settings import DEFAULT_CLASSIFIER, JOIN
 from featurekit.study.formulas import IMAGE_SCORE
 
 _BACKBONES = {"alexnet": "AlexNet", "googlenet": "GoogLeNet", "inception_v3": "Inception-v3", "xception": "Xception"}
@@ -38,7 +39,7 @@ _SOURCES = {
 _SPECIAL_CASES = {
     "least": "Where a difference had a standard error of 0, or rested on fewer than five patients on one side, that "
     "error was taken to be at least 1 over the number of those patients.",
-    "site": "The difference from the site alone has the interval of the score within sites, and the test that this "
+    "site": "The difference from the site alone had the interval of the score within sites, and the test that this "
     "interval inverts.",
 }
 
@@ -61,10 +62,34 @@ def model_name(model: ModelSpec, outcome: Outcome) -> str:
         return model.kind.title
     features = "the table's" if model.features == TABLE else features_name(model.features)
     if model.is_combined:
-        name = f"{outcome.terms.regression_name} on the clinical columns and a score from {features} features"
+        score = f"the {model.penalty_name} score" if model.uses_lasso else "a score"
+        name = f"{outcome.terms.regression_name} on the clinical variables and {score} from {features} features"
     else:
         name = f"{model.kind.title} on {features} features"
     return f"{name}, after fine-tuning" if model.fine_tuned else name
+
+
+def model_label(model: ModelSpec, primary: ModelSpec) -> str:
+    """A model's short name for a table or a legend, such as "ResNet-50" or "Radiomics, SVM"."""
+    features = "" if model.features == TABLE or model.kind.takes_volumes else features_name(model.features)
+    is_plain = features and model.learner == primary.learner == DEFAULT_CLASSIFIER
+    learner = "" if is_plain else model.kind.short_title
+    label = "Combined model" if model.is_combined else capitalised(", ".join(filter(None, [features, learner])))
+    return f"{label} (primary)" if model.role is Role.PRIMARY else label
+
+
+def primary_label(record: Record[Any]) -> str:
+    """The primary model's short name."""
+    return model_label(record.primary, record.primary)
+
+
+def size_in_words(lesions: int, patients: int) -> str:
+    """A cohort's size, which names the lesions only where a patient can have several."""
+    return (
+        counted(patients, "patient")
+        if lesions == patients
+        else f"{lesions:,} lesions of {counted(patients, 'patient')}"
+    )
 
 
 def term_title(name: str, model: ModelSpec) -> str:
@@ -118,9 +143,14 @@ def paired_test_sentences(differences: Iterable[Difference], *, inflation: float
     sources = [f"{name} ({cite(work)})" if work else name for key, (name, work) in _SOURCES.items() if key in methods]
     sentences = []
     if sources:
-        widened = f", multiplied by {inflation:.3g} because the folds share training patients" if inflation > 1 else ""
+        widened = f", multiplied by {inflation:.3g} because the folds shared training patients" if inflation > 1 else ""
         sentences.append(
-            "Differences are paired by patient, with normal intervals and two-sided p-values from the standard error "
+            "Differences were paired by patient, with normal intervals and two-sided p-values from the standard error "
             f"by {' or '.join(sources)}{widened}."
         )
     return " ".join(sentences + [sentence for key, sentence in _SPECIAL_CASES.items() if key in methods])
+
+
+def synthetic_remark(record: Record[Any]) -> str:
+    """The sentence which says that some of a paper's patients are synthetic, if they are."""
+    return next((note.paper for one in record.records for note in one.notes if note.kind == "synthetic"), "")

@@ -199,3 +199,17 @@ def compare(**options: Any) -> None:
     MR against CT alone, for example.
     """
     click.echo(featurekit.compare(**given(options)))
+
+
+@with_options_of(featurekit.manuscript)
+@commands.command()
+def manuscript(study: str, validations: tuple[str, ...], **options: Any) -> None:
+    """Write one paper for a study and its validations.
+
+    Every study has a manuscript of its own. This adds the cohorts in which `predict` validated its model, or gives
+    things other names without running it again. For example:
+
+    \b
+      featurekit manuscript featurekit-out/survival hospital-b hospital-c --time-unit days
+    """
+    click.echo(f"Manuscript: {featurekit.manuscript(study, *validations, **given(options))}")

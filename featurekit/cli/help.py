@@ -27,6 +27,7 @@ GROUPS = {
     "Other hospitals and other readers": ("test_site", "harmonise", "robustness", "drop_unstable"),
     "Training the network": ("epochs", "patience", "freeze", "drop_phases", "batch_size", "learning_rate"),
     "Statistics": ("subgroup", "folds", "repeats", "grid_repeats", "permutations", "seed"),
+    "The paper": ("time_unit", "display_name", "excluded_before"),
     "What is written": ("manifest", "overwrite", "evidence", "export", "export_inputs", "keep_weights"),
     "The computer": ("workers", "device", "precision", "scheduler"),
 }  # fmt: skip
@@ -36,8 +37,8 @@ _WIDEST_FLAG = 32  # characters; the text of a longer one begins on the next lin
 class Argument(click.Argument):
     """An argument with a line of help, which click before 8.5 has no place for."""
 
-    def __init__(self, name: str, description: str) -> None:
-        super().__init__([name])
+    def __init__(self, name: str, description: str, *, repeats: bool) -> None:
+        super().__init__([name], nargs=-1 if repeats else 1)
         self.description = description
 
 

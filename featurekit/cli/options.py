@@ -32,7 +32,7 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 def _parameter(name: str, option: Option) -> click.Parameter:
     default, flag = option.default, flag_of(name, option)
     if default is inspect.Parameter.empty:
-        return Argument(name, option.help)
+        return Argument(name, option.help, repeats=option.any_number)
     if isinstance(default, bool):
         text = f"{option.help}  [default: on]" if default else option.help
         return click.Option([f"{flag}/--no-{flag.removeprefix('--')}", name], default=None, help=text)

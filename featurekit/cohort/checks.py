@@ -12,19 +12,28 @@ from featurekit.imaging.crops import Facts
 def cross_image_problems(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> list[Problem]:
     """Find images that two patients share, and mixed modalities, windows or units. Add the warnings from reading."""
     facts = {scan: summary.facts for scan, summary in summaries.items()}
-    notes: dict[str, list[int]] = defaultdict(list)
+    notes: dict[str, list[tuple[Lesion, Scan]]] = defaultdict(list)
     by_phase: dict[str, list[tuple[Lesion, Scan]]] = defaultdict(list)
     for lesion in cohort.lesions:
         for scan in (scan for scan in lesion.scans if scan in facts):
             by_phase[scan.phase].append((lesion, scan))
             for note in facts[scan].notes:
-                notes[note].append(scan.row)
+                notes[note].append((lesion, scan))
     problems = _shared_images(cohort, facts)
-    problems += [Problem(f"{_describe_rows(rows)}: {note}.", warning=True) for note, rows in notes.items()]
+    problems += [_warning(note, scans) for note, scans in notes.items()]
     for scans in by_phase.values():
         # Two modalities also differ in their windows, but no window mends that.
         problems += _mixed_modalities(scans, facts) or _mixed_windows([scan for _, scan in scans], facts)
     return problems + _mixed_units(cohort, facts)
+
+
+def _warning(note: str, scans: Sequence[tuple[Lesion, Scan]]) -> Problem:
+    """A note from reading some files, with their patients and rows."""
+    (lesion, scan), *others = in_order = sorted(scans, key=lambda pair: pair[1].row)
+    if not others:
+        return Problem(f"{note}.", scan.row, warning=True, patient=lesion.patient_id)
+    named = listed((f"{lesion.patient_id} in row {scan.row}" for lesion, scan in in_order), 3)
+    return Problem(f"{len(scans):,} rows (patients {named}): {note}.", warning=True)
 
 
 def _shared_images(cohort: Cohort, facts: Mapping[Scan, Facts]) -> list[Problem]:

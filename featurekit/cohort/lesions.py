@@ -90,11 +90,12 @@ class Lesion:
 
 @dataclass(frozen=True)
 class Exclusion:
-    """Lesions that a study leaves out, and why."""
+    """Lesions that a study leaves out, and why. `count` is their number, or 0 for patients who had no known lesion."""
 
     reason: str
     count: int
     names: tuple[str, ...] = ()
+    patients: int | None = None  # who have no other lesion; earlier releases did not count them
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ class Cohort:
     phases: tuple[str, ...] = ("",)
     problems: tuple[Problem, ...] = ()
     excluded: tuple[Exclusion, ...] = ()
+    unlisted: tuple[Exclusion, ...] = ()  # what `scan` left out of the manifest
     headers: Headers = Headers()
     follow_up_problems: tuple[Problem, ...] = ()  # these count only in a survival study
     #: The sheet's columns over all of its rows, without a table's features. `roles` has the standard ones by role.
@@ -185,7 +187,8 @@ class Cohort:
             return self
         names = tuple(f"{patient}, lesion {lesion}" for patient, lesion in sorted(gone)) if named else ()
         kept = tuple(lesion for lesion in self.lesions if lesion.key not in gone)
-        return replace(self, lesions=kept, excluded=(*self.excluded, Exclusion(reason, len(gone), names)))
+        patients = len({patient for patient, _ in gone} - {lesion.patient_id for lesion in kept})
+        return replace(self, lesions=kept, excluded=(*self.excluded, Exclusion(reason, len(gone), names, patients)))
 
     def with_problems(self, problems: Iterable[Problem]) -> "Cohort":
         """Return the cohort with these problems added."""
@@ -193,13 +196,17 @@ class Cohort:
 
     def notes(self) -> list[Note]:
         """The cohort's warnings as notes, after one that says so if it is synthetic."""
-        patient_of_row = {row: (lesion.patient_id,) for lesion in self.lesions for row in lesion.rows}
         notes = [SYNTHETIC] if all(self.flagged("synthetic")) else []
-        for problem in self.problems:
+        for problem in self.naming_patients(self.problems):
             if problem.warning:
                 paper = problem.message if problem.for_paper else ""
-                notes.append(Note(str(problem), paper=paper, patients=patient_of_row.get(problem.row or 0, ())))
+                notes.append(Note(str(problem), paper=paper, patients=(problem.patient,) if problem.patient else ()))
         return notes
+
+    def naming_patients(self, problems: Iterable[Problem]) -> list[Problem]:
+        """Return the problems, each with the patient of its row."""
+        patient_of_row = {row: lesion.patient_id for lesion in self.lesions for row in lesion.rows}
+        return [replace(one, patient=patient_of_row.get(one.row or 0, one.patient)) for one in problems]
 
     def raise_on_errors(self) -> "Cohort":
         """Raise CohortError if any problem is more than a warning, and otherwise return the cohort."""

@@ -18,6 +18,7 @@ from featurekit.cohort.lesions import Cohort, Headers, Lesion, Scan
 from featurekit.cohort.second_reader import SECOND_READER_COLUMNS
 from featurekit.cohort.sheets import Sheet, read_sheet
 from featurekit.cohort.sites import choose_site, names_site, with_test_sites
+from featurekit.cohort.unlisted import read_unlisted
 from featurekit.errors import InputError, Problem, listed
 from featurekit.settings import CohortSettings
 
@@ -102,7 +103,8 @@ def read_manifest(source: Any, settings: CohortSettings) -> Cohort:
         for lesion_id, lesion_rows in _group_by_lesion(patient_rows, problems).items():
             scans = sorted(map(scan, lesion_rows), key=lambda image: order.index(image.phase))
             lesions.append(to_lesion(lesion_id, lesion_rows, problems, tuple(scans)))
-    return with_columns(to_cohort(lesions, problems + notes, order), sheet, sheet.columns, roles, settings)
+    cohort = with_columns(to_cohort(lesions, problems + notes, order), sheet, sheet.columns, roles, settings)
+    return cohort if hasattr(source, "columns") else replace(cohort, unlisted=read_unlisted(Path(source), cohort))
 
 
 def read_with_columns(source: Any, headers: Mapping[str, str], remedies: Mapping[str, str]) -> Sheet:

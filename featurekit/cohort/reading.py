@@ -79,7 +79,7 @@ class Cropping:
 
     def __call__(self, image: Volume, mask: Mask | None, modality: str) -> PreprocessedScan:
         crops, facts = make_crops(image, mask, self.settings, self.size, modality)
-        return PreprocessedScan(crops, ScanSummary(facts, *_thumbnail(crops)))
+        return PreprocessedScan(crops, ScanSummary(facts, *_thumbnail(crops, facts.window)))
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def _edge(mask: np.ndarray) -> np.ndarray:
     return inside[1:-1, 1:-1] & ~(inside[:-2, 1:-1] & inside[2:, 1:-1] & inside[1:-1, :-2] & inside[1:-1, 2:])
 
 
-def _thumbnail(crops: Crops) -> tuple[bytes, int]:
+def _thumbnail(crops: Crops, window: str) -> tuple[bytes, int]:
     """Return a JPEG of the displayed views side by side, and the position of the largest among them.
 
     It is assembled in Pillow, since moving colour pictures to and from NumPy costs more than resizing them.
@@ -198,8 +198,8 @@ def _thumbnail(crops: Crops) -> tuple[bytes, int]:
 
     shown = shown_views(crops)
     strip = Image.new("RGB", (THUMBNAIL * len(shown), THUMBNAIL))
-    for place, view in enumerate(shown):
-        tile = small(Image.merge("RGB", [Image.fromarray(channel) for channel in crops.pixels[view]]))
+    for place, (view, grey) in enumerate(zip(shown, windows.for_viewing(crops.pixels[shown], window))):
+        tile = small(Image.fromarray(grey)).convert("RGB")
         if crops.masks is not None:
             mask = np.asarray(small(Image.fromarray(crops.masks[view])))
             tile.paste(OUTLINE, mask=Image.fromarray(_edge(mask)))

@@ -31,7 +31,7 @@ from featurekit.settings import CohortSettings
 from featurekit.storage import digest
 
 TUNED_COLUMN = "tuned_on"
-_FEWEST_FILLED = 0.05  # of a usual row's cells; a failed extraction leaves no more than the clinical columns
+_FEWEST_FILLED = 0.05  # of a usual row's cells; a failed extraction leaves no more than the clinical variables
 _FEWEST_WITH_SEVERAL = 5  # patients with several rows, to show that a feature is the patient's
 _SHARE_WITH_VALUE = 2 / 3  # of those patients
 _RESERVED_KEYS = frozenset(map(header_key, (*COLUMNS, "time", "event")))

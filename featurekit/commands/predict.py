@@ -44,6 +44,9 @@ def predict(
     skip_bad: bool | None = None,
     classes: ClassLabels | None = None,
     horizon: Times | None = None,
+    time_unit: str | None = None,
+    display_name: Pairs | None = None,
+    excluded_before: Pairs | None = None,
     weights: FilePath | None = None,
     device: str | None = None,
     scheduler: str | None = None,
@@ -87,6 +90,14 @@ def predict(
         Say which of the new labels belong to a class of the model, as in --class 1=mutant.
     horizon : float or list of float
         For survival: the time at which it is predicted, in the unit of your times (days for dates).
+    time_unit : str
+        For survival: the unit of your times. By default it is days for dates, or what the header ends in. Choose from
+        days, weeks, months, years.
+    display_name : mapping, or NAME=VALUE once or in a list
+        What the paper calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or the
+        images, as in 'images=T2-weighted MRI'.
+    excluded_before : mapping, or NAME=VALUE once or in a list
+        For the flow diagram: patients whom you excluded beforehand, as in 'previous surgery=12', or none=0.
     weights : path
         The file of the network's weights that the model was made with, if it was not the published one.
     device : str, default 'auto'

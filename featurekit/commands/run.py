@@ -41,6 +41,9 @@ def run(
     sensitivity: float | None = None,
     specificity: float | None = None,
     outcome_name: str | None = None,
+    time_unit: str | None = None,
+    display_name: Pairs | None = None,
+    excluded_before: Pairs | None = None,
     crop: str | None = None,
     slices: str | None = None,
     max_slices: int | None = None,
@@ -127,6 +130,14 @@ def run(
         For two classes: choose the threshold for this specificity, in place of --sensitivity.
     outcome_name : str
         What the report calls the outcome, such as 'lung metastasis'. By default its column's header.
+    time_unit : str
+        For survival: the unit of your times. By default it is days for dates, or what the header ends in. Choose from
+        days, weeks, months, years.
+    display_name : mapping, or NAME=VALUE once or in a list
+        What the paper calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or the
+        images, as in 'images=T2-weighted MRI'.
+    excluded_before : mapping, or NAME=VALUE once or in a list
+        For the flow diagram: patients whom you excluded beforehand, as in 'previous surgery=12', or none=0.
     crop : str, default 'box'
         A square around the lesion (box), only what is inside its outline (masked), or the whole slice. Choose from box,
         masked, whole.
@@ -212,7 +223,7 @@ def run(
         Below 1, the LASSO becomes an elastic net with this share of its penalty (glmnet's alpha), which keeps similar
         features together.
     covariate : str or list of str
-        A clinical column, such as age, to compare the images with and to add to them.
+        A clinical variable, such as age, to compare the images with and to add to them.
     categorical : str or list of str
         A --covariate whose numbers are categories. By default up to six codes from 0 to 10 are.
     continuous : str or list of str

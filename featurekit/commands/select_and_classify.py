@@ -44,6 +44,9 @@ def select_and_classify(
     sensitivity: float | None = None,
     specificity: float | None = None,
     outcome_name: str | None = None,
+    time_unit: str | None = None,
+    display_name: Pairs | None = None,
+    excluded_before: Pairs | None = None,
     model: Names | None = None,
     weights: FilePath | None = None,
     device: str | None = None,
@@ -117,6 +120,14 @@ def select_and_classify(
         For two classes: choose the threshold for this specificity, in place of --sensitivity.
     outcome_name : str
         What the report calls the outcome, such as 'lung metastasis'. By default its column's header.
+    time_unit : str
+        For survival: the unit of your times. By default it is days for dates, or what the header ends in. Choose from
+        days, weeks, months, years.
+    display_name : mapping, or NAME=VALUE once or in a list
+        What the paper calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or the
+        images, as in 'images=T2-weighted MRI'.
+    excluded_before : mapping, or NAME=VALUE once or in a list
+        For the flow diagram: patients whom you excluded beforehand, as in 'previous surgery=12', or none=0.
     model : str or list of str, default ('resnet50',)
         Which of the extracted features to study. By default those of the last extract.
     weights : path
@@ -170,7 +181,7 @@ def select_and_classify(
         Below 1, the LASSO becomes an elastic net with this share of its penalty (glmnet's alpha), which keeps similar
         features together.
     covariate : str or list of str
-        A clinical column, such as age, to compare the images with and to add to them.
+        A clinical variable, such as age, to compare the images with and to add to them.
     categorical : str or list of str
         A --covariate whose numbers are categories. By default up to six codes from 0 to 10 are.
     continuous : str or list of str

@@ -12,7 +12,7 @@ from featurekit.errors import InputError, listed
 from featurekit.evaluation.intervals import Difference
 from featurekit.report.page import notebook_frame
 from featurekit.report.spreadsheets import write_table
-from featurekit.results import Results
+from featurekit.results import Results, find_study, require_own_folder
 from featurekit.storage import to_jsonable, write, write_json
 from featurekit.study.history import EARLIER, RESULTS
 from featurekit.study.publishing import open_output
@@ -58,48 +58,18 @@ def compare_studies(
 ) -> Compared:
     """Pair the primary models of two folders, and write the comparison to `out` if that is given."""
     named = Path(first), Path(second)
-    first, second = map(_find_study, named)
+    first, second = map(find_study, named)
     if first.samefile(second):
         earlier = listed(sorted(path.parent for path in first.glob(f"{EARLIER}*/{RESULTS}")), 5)
         hint = f" Earlier runs of it are in {earlier}." if earlier else ""
         raise InputError(f"Both folders are the same study, {first}. Name two different ones.{hint}")
     if out is not None:
-        _require_own_folder(Path(out), first, second)
+        require_own_folder(Path(out), [first, second])
     first_record, second_record = Results.load(first).record, Results.load(second).record
     require_same_outcome(first, first_record.outcome, second, second_record.outcome)
     first_sets, second_sets = read_scored(first, first_record), read_scored(second, second_record)
     pairing = build_pairing(_names(*named), first_sets, second_sets, seed)
     return Compared(pairing, None if out is None else _publish(out, pairing))
-
-
-def _find_study(path: Path) -> Path:
-    """The folder that is named, or the only study in it."""
-    if path.name == RESULTS and path.is_file():
-        return path.parent
-    inside = sorted(file.parent for file in path.glob(f"*/{RESULTS}") if not file.parent.name.startswith(EARLIER))
-    if (path / RESULTS).is_file():
-        # By default `predict` writes into the very folder that holds the studies' folders.
-        if not inside or not Results.load(path).record.is_validation:
-            return path
-        inside.append(path / RESULTS)
-    if len(inside) > 1:
-        raise InputError(f"{path} holds {len(inside)} studies: {listed(inside)}. Name one of them.")
-    if inside:
-        return inside[0]
-    if not path.is_dir():
-        raise InputError(f"{path} is no folder. Name that of a finished study or validation, which holds {RESULTS}.")
-    if (path / "predictions.csv").is_file():
-        raise InputError(f"{path} has predictions but no {RESULTS}. `predict` validates only where it has outcomes.")
-    raise InputError(f"{path} holds no finished study or validation. Name a folder with a {RESULTS}.")
-
-
-def _require_own_folder(out: Path, first: Path, second: Path) -> None:
-    remedy = "Name a folder of its own, such as --out comparison."
-    for study in (first, second):
-        if out.resolve().is_relative_to(study.resolve()):
-            raise InputError(f"--out {out} would change the folder of the study {study}. {remedy}")
-    if any((out / name).exists() for name in (RESULTS, "predictions.csv")):
-        raise InputError(f"--out {out} holds other results. {remedy}")
 
 
 def _names(first: Path, second: Path) -> tuple[str, str]:

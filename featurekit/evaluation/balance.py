@@ -1,45 +1,36 @@
 """Absolute standardised differences, which measure the imbalance between groups whatever their size."""
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
 #: In a smaller group the spread is so uncertain that it would nearly always give the largest difference.
 FEWEST_COMPARED = 5
+_ROUNDING = 1e-12  # relative to the mean; it leaves a constant with a tiny spread
 
 
-def standardised_mean_difference(first: np.ndarray, second: np.ndarray) -> float:
+def standardised_mean_difference(means: tuple[float, float], sds: tuple[float, float]) -> float:
     """Return the absolute standardised mean difference of two groups (Austin, 2009).
 
     The denominator is the root of the mean of the two variances. It is infinite between two different constants.
     """
-    if np.ptp(first) == 0 and np.ptp(second) == 0:  # rounding would leave a tiny variance to divide by
-        return 0.0 if first[0] == second[0] else math.inf
-    spread = math.sqrt((first.var(ddof=1) + second.var(ddof=1)) / 2)
-    return float(abs(first.mean() - second.mean()) / spread)
+    gap, spread = abs(means[0] - means[1]), math.hypot(*sds) / math.sqrt(2)
+    negligible = _ROUNDING * max(map(abs, means))
+    if spread <= negligible:
+        return 0.0 if gap <= negligible else math.inf
+    return gap / spread
 
 
-def standardised_categorical_difference(first: np.ndarray, second: np.ndarray) -> float:
+def standardised_categorical_difference(counts: np.ndarray) -> float:
     """Return the standardised difference of a categorical variable between two groups (Yang and Dalton, 2012).
 
-    The arrays hold each member's level. For two levels it is Austin's difference of proportions. It is infinite where
-    the groups have no level in common.
+    `counts` is (2, levels). For two levels it is Austin's difference of proportions. It is infinite where the groups
+    have no level in common.
     """
-    if not np.isin(first, second).any():
+    if not counts.all(axis=0).any():
         return math.inf
     # The shares add up to one, so one level says nothing that the others do not.
-    levels = np.union1d(first, second)[1:]
-    shares = [(group[:, None] == levels).mean(axis=0) for group in (first, second)]
+    shares = (counts / counts.sum(axis=1, keepdims=True))[:, counts.any(axis=0)][:, 1:]
     covariance = np.mean([np.diag(share) - np.outer(share, share) for share in shares], axis=0)
     gap = shares[0] - shares[1]
     return math.sqrt(max(gap @ np.linalg.solve(covariance, gap), 0))
-
-
-def largest_difference(
-    groups: Sequence[np.ndarray], difference: Callable[[np.ndarray, np.ndarray], float]
-) -> float | None:
-    """Return the largest `difference` between any two groups that are large enough, or None if there are no two."""
-    compared = [group for group in groups if len(group) >= FEWEST_COMPARED]
-    return max(itertools.starmap(difference, itertools.combinations(compared, 2)), default=None)

@@ -17,7 +17,7 @@ NAMED = {
     "brain": (0.0, 80.0),
     "bone": (-500.0, 1300.0),
 }
-PERCENTILES = "percentiles"
+PERCENTILES, CT_WINDOWS = "percentiles", "CT windows"
 SUV_WINDOW, _SUV = "SUV 0 to 20", (0.0, 20.0)
 #: Suffix of the `window` setting of a model that was trained before PET was converted to SUV.
 PET_AS_STORED = " (PET as stored)"
@@ -26,6 +26,8 @@ _CT = (NAMED["lung"], NAMED["soft-tissue"], NAMED["liver"])
 _UNSCALED = ("MR", "PT", "US", "NM", "MG", "CR", "DX", "XA")  # DICOM's names of modalities without fixed units
 _SUV_BOUNDS = (-1, 200)
 _PERCENT = (0.5, 99.5)
+_AERATED, _SHARE_IN_LUNG = -500, 0.2  # a crop with this share of its pixels below so many HU is of the lung
+_LEAST_WHITE_SUV = 2.5
 _SHIFT = 1024
 _SHIFTED = f"the values look like Hounsfield units + {_SHIFT}, and the window is applied to them as they are"
 _NUMBER = r"([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?)"
@@ -55,6 +57,22 @@ class Window:
         low, high = np.array(self.ranges, np.float32).T[:, :, None, None]
         levels = np.rint(((values - low) * (255 / (high - low))).clip(0, 255)).astype(np.uint8)
         return np.broadcast_to(255 - levels if self.inverted else levels, (3, *values.shape))
+
+
+def for_viewing(pixels: np.ndarray, window: str) -> np.ndarray:
+    """A lesion's (views, 3, rows, columns) crops in grey, as a radiologist would window them.
+
+    Of the three CT windows it takes that for lung or for soft tissue. PET runs from 0 to the hottest pixel.
+    """
+    first_channel = pixels[:, 0]
+    if window == CT_WINDOWS:
+        # Black is air outside the body, or was not scanned.
+        is_aerated = (first_channel > 0) & (first_channel < np.interp(_AERATED, NAMED["lung"], (0, 255)))
+        return first_channel if is_aerated.mean() > _SHARE_IN_LUNG else pixels[:, 1]
+    if window == SUV_WINDOW:
+        white = max(first_channel.max(), np.interp(_LEAST_WHITE_SUV, _SUV, (0, 255)))
+        return np.rint(first_channel * (255 / white)).astype(np.uint8)
+    return first_channel
 
 
 def fixed_range(text: str) -> tuple[float, float] | None:
@@ -112,7 +130,7 @@ def choose_window(text: str, image: Volume, modality: str, values: np.ndarray, *
         )
     if fixed or (auto and modality == "CT" and not image.display_values):
         window = Window(
-            text if fixed else "CT windows", (fixed,) if fixed else _CT, image.inverted, (_SHIFTED,) if shifted else ()
+            text if fixed else CT_WINDOWS, (fixed,) if fixed else _CT, image.inverted, (_SHIFTED,) if shifted else ()
         )
         if shifted and window.limits[1] < _SHIFT:
             raise InputError(

@@ -33,7 +33,7 @@ _CELLS_AT_ONCE = 200_000  # design-matrix cells in a batch of permutations; few 
 class ImageScore(Step, kind="image-score"):
     """A step that replaces the image features, which come first, with the scores of the ridge or the LASSO.
 
-    The clinical columns that follow are kept.
+    The clinical variables that follow are kept.
     """
 
     mean: np.ndarray
@@ -180,7 +180,7 @@ class ClinicalTerms:
         return np.nan_to_num((values - self.means) * self.scales)[:, self.columns]
 
     def linear(self, slopes: np.ndarray) -> Linear:
-        """Return the linear step from the imputed clinical columns to the scores, given the terms' `slopes`."""
+        """Return the linear step from the imputed clinical variables to the scores, given the terms' `slopes`."""
         of_columns = np.zeros((len(self.means), slopes.shape[1]))
         of_columns[self.columns] = slopes * self.scales[self.columns, None]
         for columns in self.categories:  # so that a category which training never had counts as a blank

@@ -121,9 +121,11 @@ COMPARATORS = {
         "SUVmax alone", inputs="SUVmax (the logarithm of the highest body-weight SUV inside the mask)", saved=True
     ),
     RADIOMICS: ComparatorKind("Radiomics alone", inputs="the standardised radiomics features", saved=True),
-    COVARIATES: ComparatorKind("Clinical columns alone", confounder="clinical columns", saved=True),
-    COMBINED: ComparatorKind("Clinical columns and features", saved=True, is_alternative=False),
-    IMAGES: ComparatorKind("{Inputs} alone", saved=True, is_alternative=False),
+    COVARIATES: ComparatorKind(
+        "Clinical variables alone", takes_article=True, confounder="clinical variables", saved=True
+    ),
+    COMBINED: ComparatorKind("Combined model", takes_article=True, saved=True, is_alternative=False),
+    IMAGES: ComparatorKind("{Inputs} alone", takes_article=True, saved=True, is_alternative=False),
     FROZEN: ComparatorKind("Network left frozen", takes_article=True, is_alternative=False),
     SITE: ComparatorKind(
         "Site alone",
@@ -132,8 +134,8 @@ COMPARATORS = {
         confounder="site",
         is_alternative=False,  # to beat it within sites is to beat chance
         shortcut=(
-            "The site alone predicts the outcome ({metric} {score}), so a model can score by recognising the scanner. "
-            "Every score across sites includes that.",
+            "The site alone predicted the outcome ({metric} {score}), so scores across sites may partly reflect "
+            "recognition of the site.",
             "Quote the {metric} within sites.",
         ),
         needs_training_sites=True,
@@ -145,8 +147,8 @@ COMPARATORS = {
         "site)",
         confounder="scanner",
         shortcut=(
-            "The scanner alone predicts the outcome ({metric} {score}), so a model can score by recognising the "
-            "scanner, and not the disease.",
+            "The scanner alone predicted the outcome ({metric} {score}), so a model could have scored by recognising "
+            "the scanner rather than the disease.",
             "Check the result on the patients of one scanner.",
         ),
         differs_by_site=True,
@@ -157,8 +159,8 @@ COMPARATORS = {
         inputs="the logarithm of the slice thickness (or of the slice spacing, where no thickness was stated)",
         confounder="slice thickness",
         shortcut=(
-            "The thickness or spacing of the slices alone predicts the outcome ({metric} {score}), so a model can "
-            "score by recognising the protocol, and not the disease.",
+            "The thickness or spacing of the slices alone predicted the outcome ({metric} {score}), so a model could "
+            "have scored by recognising the protocol rather than the disease.",
             "Check the result at one slice thickness.",
         ),
         differs_by_site=True,
@@ -169,8 +171,8 @@ COMPARATORS = {
         inputs="the set of phases that a lesion had",
         confounder="set of phases",
         shortcut=(
-            "The set of phases that were acquired predicts the outcome by itself ({metric} {score}), so a model can "
-            "score by noticing what is missing.",
+            "The set of phases that were acquired predicted the outcome by itself ({metric} {score}), so a model "
+            "could have scored by noticing what is missing.",
             "Check the result on patients who have all phases.",
         ),
     ),
@@ -180,7 +182,7 @@ COMPARATORS = {
         inputs="the logarithm of the number of slices",
         confounder="number of slices",
         shortcut=(
-            "The number of slices predicts the outcome by itself ({metric} {score}), so part of the score may come "
+            "The number of slices predicted the outcome by itself ({metric} {score}), so part of the score may come "
             "from how much was scanned or outlined, and not from what the images show.",
             "",
         ),

@@ -15,6 +15,7 @@ from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.errors import Note
 from featurekit.evaluation.intervals import REFIT_INFLATION, Estimate, concordance_interval, p_against_half
 from featurekit.evaluation.likelihood import Coefficients, Likelihood, ScoreTest
+from featurekit.evaluation.net_benefit import DecisionCurve
 from featurekit.evaluation.samples import Predictions, Samples, integer_codes
 from featurekit.outcomes.operating_point import OperatingPoint
 from featurekit.outcomes.small_sample import SmallSample
@@ -378,6 +379,10 @@ class Outcome(_UserFields, frozen=True, tag_field="kind"):
         None unless there are two classes.
         """
         return None
+
+    def decision_curves(self, predictions: Predictions) -> list[DecisionCurve]:
+        """Return the decision curve of the positive one of two classes, or that at each horizon. Others have none."""
+        return []
 
     def evaluate(self, predictions: Predictions, seed: int) -> Scores:
         """Evaluate the predictions in full, and return all their `Scores` except the permutation p-value."""

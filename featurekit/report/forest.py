@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from featurekit.evaluation.intervals import Estimate
 from featurekit.report.formatting import known
-from featurekit.report.plotting import COLOURS, GREY, panels, short
+from featurekit.report.panels import continued
+from featurekit.report.parts import Figure
+from featurekit.report.plotting import COLOURS, GREY, TALLEST, in_pages, line_count, panels, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROW_HEIGHT, _MARGINS = 0.24, 0.85  # inches
+_LINE, _SPACING, _MARGINS = 0.13, 0.07, 1.0  # inches
 #: A category with only one outcome has an interval so wide that it would squeeze every other to a dot.
 _LARGEST_RATIO = 100.0
 _RATIO_TICKS = (
@@ -33,29 +36,46 @@ class ForestRow(NamedTuple):
     text: str
     highlighted: bool = False
 
+    @property
+    def label(self) -> str:
+        return wrapped(self.name, 38 if self.estimate else 34)
 
-def forest_plot(rows: Sequence[ForestRow], x_name: str, reference: float, *, ratios: bool = False) -> "Axes":
+    @property
+    def height(self) -> float:
+        return _LINE * line_count(self.label) + _SPACING
+
+
+def forest_figures(
+    name: str, caption: str, rows: Sequence[ForestRow], x_name: str, reference: float, *, ratios: bool = False
+) -> list[Figure]:
+    """A figure of the rows, which goes on in further ones if it would not fit a page."""
+    pages = in_pages([row.height for row in rows], TALLEST - _MARGINS)
+    figure = Figure(name, caption, _draw, wide=True)
+    return continued(figure, [partial(_draw, rows[page], x_name, reference, ratios=ratios) for page in pages])
+
+
+def _draw(rows: Sequence[ForestRow], x_name: str, reference: float, *, ratios: bool = False) -> "Axes":
     """Draw the rows beside a dotted line at `reference`. `ratios` get a logarithmic axis."""
-    height = _MARGINS + _ROW_HEIGHT * len(rows)
-    (axes,) = panels(f"{short(x_name, 44)} (95% CI)", "", columns=2, left=2.3, right=1.7, height=height)
+    heights = np.array([row.height for row in rows])
+    places, x_name = heights.cumsum() - heights / 2, wrapped(f"{x_name} (95% CI)", 70)
+    bottom = 0.32 + _LINE * line_count(x_name)
+    (axes,) = panels(x_name, "", columns=2, left=2.6, right=1.7, bottom=bottom, height=heights.sum() + bottom + 0.25)
+    axes.xaxis.set_label_coords(0.5, -0.27 / heights.sum())
     axes.axvline(reference, linestyle=":", color=GREY)
     drawable = (_LARGEST_RATIO**-2, _LARGEST_RATIO**2) if ratios else (-math.inf, math.inf)
-    for place, row in enumerate(rows):
-        axes.text(1.04, place, row.text, va="center", transform=axes.get_yaxis_transform())
+    beside: dict[str, Any] = {"va": "center", "transform": axes.get_yaxis_transform()}
+    for place, row in zip(places, rows):
+        axes.text(-0.03, place, row.label, ha="right", weight="normal" if row.estimate else "bold", **beside)
+        axes.text(1.04, place, row.text, **beside)
         if row.estimate:
             colour = COLOURS[1] if row.highlighted else COLOURS[0]
-            low, estimate, high = np.clip([row.estimate.low, row.estimate.estimate, row.estimate.high], *drawable)
-            axes.plot([low, high], [place, place], color=colour)
-            axes.plot(estimate, place, "s", color=colour)
+            ends = np.clip([row.estimate.low, row.estimate.estimate, row.estimate.high], *drawable)
+            axes.plot(ends, [place] * 3, "s-", markevery=[1], color=colour)
     if ratios:
         _use_ratio_scale(axes, [row.estimate for row in rows if row.estimate])
     else:
         axes.locator_params("x", nbins=4)
-    axes.set_yticks(range(len(rows)), [short(row.name, 38) for row in rows])
-    for label, row in zip(axes.get_yticklabels(), rows):
-        label.set_fontweight("normal" if row.estimate else "bold")
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.tick_params("y", length=0)
+    axes.set(ylim=(heights.sum(), 0), yticks=[])
     axes.spines["left"].set_visible(False)
     return axes
 

@@ -1,68 +1,91 @@
-"""manuscript.docx: the page's Methods, sentences, tables and figures, in the order of a paper."""
+"""manuscript.docx: a paper in a journal's order, with a few tables and figures, and then its supplement."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 
-from featurekit.report.formatting import in_words
-from featurekit.report.parts import Document, Figure, Paragraph, Table, blocks_of_kind
+from featurekit.report.formatting import joined
+from featurekit.report.parts import Figure, Manuscript, Paragraph, Priority, Table, figures_in, tables_in
 from featurekit.report.references import works_cited
 from featurekit.report.word import WordFile
 from featurekit.storage import write
 
-_BEFORE_METHODS = (
-    "Each highlighted gap asks for what only the authors know. Replace or delete them all",
-    "Title, authors and affiliations",
-    "Abstract",
-    "Introduction",
+MANUSCRIPT = "manuscript.docx"
+_MOST_TABLES, _MOST_FIGURES = 5, 6
+_FRONT = (
+    "Each highlighted gap asks for what only the authors know. Replace or delete them all.",
+    "Title, which names the patients, the images and the outcome, and says that a model was developed or validated",
+    "Authors and affiliations",
 )
-_AFTER_RESULTS = ("Discussion, with the study's limitations", "Funding, and conflicts of interest")
+_INTRODUCTION = "The clinical problem, existing models, for whom and for what this one is meant, and the study's aim."
+_DISCUSSION = "The main findings, how they compare with earlier studies, and what they mean for practice."
+_DECLARATIONS = (
+    "Funding, and conflicts of interest.",
+    "The study's protocol and registration, and any involvement of patients or the public.",
+    "Whether and where the data, the settings and the model are shared.",
+)
 
 
-def write_manuscript(folder: Path, contents: Document) -> None:
+def write_manuscript(folder: Path, paper: Manuscript) -> None:
     """Write manuscript.docx, which takes in the figures that are in the folder."""
-    main = [name for name, table in contents.tables.items() if table.in_body]
-    supplementary = [name for name in contents.tables if name not in main]
-    figures = [name for name, figure in contents.figures.items() if figure.in_body]
-    table_labels = _numbered("Table ", main) | _numbered("Table S", supplementary)
-    figure_labels = _numbered("Figure ", figures)
+    tables, figures = tables_in(paper.blocks), figures_in(paper.blocks)
+    table_numbers, figure_numbers = _numbers(tables, _MOST_TABLES), _numbers(figures, _MOST_FIGURES)
+    document = WordFile(datetime.fromisoformat(paper.created))
 
-    document = WordFile(datetime.fromisoformat(contents.created))
-    for gap in _BEFORE_METHODS:
+    def add_section(title: str, paragraphs: Sequence[Paragraph], *, new_page: bool = False) -> None:
+        document.add_heading(title, 1, new_page=new_page)
+        for heading, under_heading in groupby(paragraphs, lambda paragraph: paragraph.heading):
+            document.add_heading(heading, 2)
+            for paragraph in under_heading:
+                document.add_paragraph(_pointing(paragraph, table_numbers, figure_numbers), paragraph.gaps)
+
+    def add_exhibits(headings: tuple[str, str], *, supplementary: bool) -> None:
+        if names := [name for name, number in table_numbers.items() if number.startswith("S") == supplementary]:
+            document.add_heading(headings[0], 1, new_page=True)
+        for name in names:
+            document.add_table(f"Table {table_numbers[name]}", tables[name])
+        if names := [name for name, number in figure_numbers.items() if number.startswith("S") == supplementary]:
+            document.add_heading(headings[1], 1, new_page=True)
+        for name in names:
+            png = (folder / "figures" / f"{name}.png").read_bytes()
+            document.add_figure(f"Figure {figure_numbers[name]}", figures[name].caption, png)
+
+    for gap in _FRONT:
         document.add_paragraph("", [gap])
-    for heading, paragraphs in (("Materials and methods", contents.methods), ("Results", contents.results)):
-        document.add_heading(heading, 1)
-        _add_paragraphs(document, paragraphs, table_labels, figure_labels)
-    for gap in _AFTER_RESULTS:
-        document.add_paragraph("", [gap])
+    add_section("Abstract", paper.abstract)
+    document.add_heading("Key points", 1)
+    for point in paper.key_points:
+        document.add_paragraph(point, style="List Bullet")
+    document.add_paragraph("", ["Keywords"])
+    document.add_heading("Introduction", 1, new_page=True)
+    document.add_paragraph("", [_INTRODUCTION])
+    add_section("Materials and methods", paper.methods)
+    add_section("Results", paper.results)
+    document.add_heading("Discussion", 1)
+    document.add_paragraph("", [_DISCUSSION, joined("The limitations.", *paper.limitations)])
+    document.add_heading("Declarations", 1)
+    document.add_paragraph("", _DECLARATIONS)
     document.add_heading("References", 1)
-    for reference in works_cited(" ".join(paragraph.text for paragraph in (*contents.methods, *contents.results))):
+    captions = [table.caption for table in tables.values()]
+    for reference in works_cited(joined(*(paragraph.text for paragraph in paper.paragraphs), *captions)):
         document.add_paragraph(reference)
-    document.add_heading("Tables", 1, new_page=True)
-    for name in main:
-        document.add_table(table_labels[name], contents.tables[name])
-    if figures:
-        document.add_heading("Figures", 1, new_page=True)
-    for name in figures:
-        png = (folder / "figures" / f"{name}.png").read_bytes()
-        document.add_figure(figure_labels[name], contents.figures[name].caption, png)
-    document.add_heading("Supplementary tables", 1, new_page=True)
-    for name in supplementary:
-        document.add_table(table_labels[name], contents.tables[name])
-    write(folder / "manuscript.docx", document.content(), durable=False)
+    add_exhibits(("Tables", "Figures"), supplementary=False)
+    add_section("Supplementary methods", paper.supplement, new_page=True)
+    add_exhibits(("Supplementary tables", "Supplementary figures"), supplementary=True)
+    write(folder / MANUSCRIPT, document.content(), durable=False)
 
 
-def _numbered(prefix: str, names: Sequence[str]) -> dict[str, str]:
-    return {name: f"{prefix}{number}" for number, name in enumerate(names, 1)}
+def _numbers(exhibits: Mapping[str, Table] | Mapping[str, Figure], most: int) -> dict[str, str]:
+    """Number tables or figures in the order in which they are cited. Beyond the `most` wanted ones, they get an S."""
+    by_claim = sorted(exhibits, key=lambda name: -exhibits[name].priority)
+    chosen = [name for name in by_claim[:most] if exhibits[name].priority > Priority.SUPPLEMENT]
+    main = {name: f"{number}" for number, name in enumerate((name for name in exhibits if name in chosen), 1)}
+    return main | {name: f"S{number}" for number, name in enumerate((name for name in exhibits if name not in main), 1)}
 
 
-def _add_paragraphs(
-    document: WordFile, paragraphs: Sequence[Paragraph], tables: Mapping[str, str], figures: Mapping[str, str]
-) -> None:
-    """Add paragraphs that each end by pointing to their tables and figures, whose labels are given by name."""
-    for paragraph in paragraphs:
-        document.add_heading(paragraph.heading, 2)
-        labels = [tables[table.name] for table in blocks_of_kind(Table, paragraph.shows)]
-        labels += [figures[figure.name] for figure in blocks_of_kind(Figure, paragraph.shows) if figure.in_body]
-        pointer = f" See {in_words(labels)}." if labels else ""
-        document.add_paragraph(paragraph.text + pointer, paragraph.gaps)
+def _pointing(paragraph: Paragraph, tables: Mapping[str, str], figures: Mapping[str, str]) -> str:
+    """A paragraph's text, which ends by pointing to its tables and figures."""
+    labels = [f"Table {tables[name]}" for name in tables_in(paragraph.shows)]
+    labels += [f"Figure {figures[name]}" for name in figures_in(paragraph.shows)]
+    return f"{paragraph.text.removesuffix('.')} ({', '.join(labels)})." if labels else paragraph.text

@@ -1,14 +1,13 @@
 """The drawing of a nomogram: an axis of points, one for each variable, the total points, and the predictions."""
 
 import itertools
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 
-from featurekit.report.plotting import WIDE, panels, round_values, short
+from featurekit.report.plotting import WIDE, panels, round_values, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,15 +52,22 @@ def draw_nomogram(variables: Sequence[Axis], predictions: Sequence[Axis]) -> "Ax
     axes.set(xlim=(0, _LENGTH), ylim=(sum(heights), 0))
     axes.set_axis_off()
     for y, (name, labels) in zip(np.cumsum(heights) - np.divide(heights, 2), labelled):
-        name = textwrap.fill(name, _NAME_WIDTH, max_lines=3, placeholder="…")
+        name = wrapped(name, _NAME_WIDTH)
         axes.text(0.05 - _LEFT, y, name, va="center", fontsize=7.5, linespacing=1)
         axes.plot([min(labels).place, max(labels).place], [y, y], color="black", linewidth=0.8, clip_on=False)
         for place, text, level in labels:
             end = y + np.sign(level) * (_TICK + _LINE_HEIGHT * (abs(level) - 1))
             axes.plot([place, place], [y, end], color="black", linewidth=0.6, clip_on=False)
             white = {"facecolor": "white", "linewidth": 0, "pad": 0}  # so that a longer tick passes behind it
-            axes.text(place, end + np.sign(level) * 0.07, text, ha="center", va="center", size=7, bbox=white)
+            middle = _within_page(place, text)
+            axes.text(middle, end + np.sign(level) * 0.07, text, ha="center", va="center", size=7, bbox=white)
     return axes
+
+
+def _within_page(place: float, text: str) -> float:
+    """The middle of a tick's label, which is moved if it would run into the axis's name or off the page."""
+    half = _CHARACTER * len(text) / 2
+    return min(max(place, half - _RIGHT / 2), _LENGTH + _RIGHT - half)
 
 
 def _ruler(name: str, points: Sequence[float]) -> Axis:
@@ -77,11 +83,14 @@ def _labels(axis: Axis, full: float) -> list[_Label]:
 
     def has_room(label: _Label) -> bool:
         beside = [other for other in placed if other.level == label.level]
-        return all(abs(label.place - one.place) > _CHARACTER * (len(label.text + one.text) / 2 + 0.7) for one in beside)
+        return all(
+            abs(_within_page(*label[:2]) - _within_page(*one[:2])) > _CHARACTER * (len(label.text + one.text) / 2 + 0.7)
+            for one in beside
+        )
 
     depth = len(axis.labels) if axis.is_categorical else 1
     for tick in dict.fromkeys([np.argmin(axis.points), np.argmax(axis.points), *range(len(axis.points))]):
-        place, text = axis.points[tick] / full * _LENGTH, short(axis.labels[tick], 24)
+        place, text = axis.points[tick] / full * _LENGTH, axis.labels[tick]
         choices = (_Label(place, text, side * level) for level in range(1, depth + 1) for side in (1, -1))
         placed += itertools.islice(filter(has_room, choices), 1)
     return placed

@@ -11,21 +11,15 @@ import jinja2
 from featurekit.cohort.lesions import Lesion, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.errors import Problem
-from featurekit.report.formatting import lesion_name
-from featurekit.report.parts import Block, Document, Folded, SideBySide, Text
+from featurekit.report.formatting import is_short_number, lesion_name
+from featurekit.report.parts import Block, Folded, Report, SideBySide, Text
 from featurekit.storage import write
 
-_LONGEST_NUMBER = 32  # characters
 _LESIONS_A_PAGE = 1000
 
 
 def _data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _is_short_number(text: str) -> bool:
-    """Such a cell, as "0.81 (0.72 to 0.88)", is hard to read over two lines."""
-    return len(text) <= _LONGEST_NUMBER and text.lstrip("-< ")[:1].isdigit()
 
 
 def _has_content(block: Block) -> bool:
@@ -37,12 +31,12 @@ def _has_content(block: Block) -> bool:
 
 _environment = jinja2.Environment(loader=jinja2.PackageLoader("featurekit.report"), autoescape=True, lstrip_blocks=True)
 _environment.filters |= {"data_url": _data_url, "lesion_name": lesion_name, "kind": lambda block: type(block).__name__}
-_environment.tests |= {"short_number": _is_short_number, "shown": _has_content}
+_environment.tests |= {"short_number": is_short_number, "shown": _has_content}
 
 
-def write_report(folder: Path, document: Document) -> None:
+def write_report(folder: Path, report: Report) -> None:
     """Write report.html, which takes in the figures and pictures that are in the folder."""
-    page = _render("report.html", document=document, read=lambda path: (folder / path).read_bytes())
+    page = _render("report.html", report=report, read=lambda path: (folder / path).read_bytes())
     write(folder / "report.html", page)
 
 

@@ -1,13 +1,24 @@
 """The parts of which a report is made: tables, figures, paragraphs, and the sections that hold them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from featurekit.evaluation.intervals import Difference, Estimate
 from featurekit.report.formatting import fitted_interval, interval, number, p_number
-from featurekit.report.plotting import Drawing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Priority(IntEnum):
+    """The claim of a table or a figure to one of the few places in a manuscript's body."""
+
+    SUPPLEMENT = auto()
+    IF_ROOM = auto()
+    WANTED = auto()
+    ESSENTIAL = auto()
 
 
 @dataclass(frozen=True)
@@ -43,9 +54,7 @@ class Table:
     rows: Sequence[Row]
     note: str = ""
     digits: int | None = 3  # None where the rows are intervals in different units, which get what each needs
-    in_body: bool = False  # of the manuscript, and else in its supplement
-    in_terminal: bool = False
-    terminal_columns: int | None = None  # where not all would fit
+    priority: Priority = Priority.SUPPLEMENT
 
     def text_of(self, cell: Cell) -> str:
         """A cell as a reader sees it."""
@@ -60,13 +69,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """A figure with its caption. It is drawn only when a report is written."""
+    """A figure with its caption. It is drawn only when a report is written.
+
+    `draw` returns any of its panels. It is given the paths of the `pictures`, which are in the study's folder.
+    """
 
     name: str  # of its files
     caption: str
-    draw: Drawing
+    draw: Callable[..., "Axes"]
     wide: bool = False
-    in_body: bool = False  # of the manuscript, and else only on the page
+    priority: Priority = Priority.SUPPLEMENT
+    pictures: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -86,19 +99,10 @@ class Text:
 
 
 @dataclass(frozen=True)
-class FlowBox:
-    """One box of a flow chart: a count in bold, the words that follow it, and a list."""
-
-    count: str
-    words: str
-    items: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
 class SideBySide:
-    """Figures, pictures or the boxes of a flow chart, in a row."""
+    """Tables, figures or pictures in a row."""
 
-    blocks: Sequence[Figure | Picture | FlowBox]
+    blocks: Sequence[Table | Figure | Picture]
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ class Folded:
 
 
 #: What a page is made of. None is passed over, and so is a fold without content.
-Block = Table | Figure | Picture | Text | FlowBox | SideBySide | Folded | None
+Block = Table | Figure | Picture | Text | SideBySide | Folded | None
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,7 @@ class Paragraph:
     """A paragraph of a manuscript's Methods or Results.
 
     `gaps` say what only the authors can add to it, and `shows` has the tables and figures that it points to.
+    The manuscript has no others.
     """
 
     heading: str
@@ -130,6 +135,7 @@ class Chapter(IntEnum):
     """The parts of a report, in their order. Each section belongs to one."""
 
     COHORT = auto()
+    PERFORMANCE = auto()  # in all sets of patients, side by side
     TEST_SET = auto()  # which leads wherever there is one, since the study set out to be judged by it
     RESULTS = auto()
     DETAILS = auto()
@@ -137,53 +143,75 @@ class Chapter(IntEnum):
 
 @dataclass(frozen=True)
 class Section:
-    """What one analysis says on one subject: on the page, in the manuscript's Results and in the terminal.
+    """What one analysis says on one subject: as `blocks` for the page, and as `results` for the manuscript.
 
-    Without a `title` it goes on from the section before it. The terminal prints the tables that are meant for it, and
-    then the `summary`.
+    Without a `title` it goes on from the section before it.
     """
 
     title: str
     blocks: Sequence[Block]
     results: Sequence[Paragraph] = ()
-    summary: str = ""
     chapter: Chapter = Chapter.RESULTS
     subtitle: str = ""
 
 
 @dataclass(frozen=True)
-class Document:
-    """All that a study's report says. `opening` is the answer with its cautions, and `appendix` is for the paper."""
+class Manuscript:
+    """The text of a paper, with the tables and figures that its paragraphs point to."""
+
+    created: str
+    abstract: Sequence[Paragraph]
+    key_points: Sequence[str]
+    methods: Sequence[Paragraph]
+    results: Sequence[Paragraph]
+    limitations: Sequence[str]  # for the authors to discuss
+    supplement: Sequence[Paragraph]  # the details of Methods
+
+    @property
+    def paragraphs(self) -> list[Paragraph]:
+        return [*self.abstract, *self.methods, *self.results, *self.supplement]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Its tables and figures, in the order in which it points to them."""
+        return [block for paragraph in self.paragraphs for block in paragraph.shows]
+
+
+@dataclass(frozen=True)
+class Report:
+    """All that a study's page says. `opening` is the answer with its cautions, and `appendix` follows the paper."""
 
     title: str
     subtitle: str
-    created: str
     opening: Sequence[Block]
     sections: Sequence[Section]
-    methods: Sequence[Paragraph]
-    results: Sequence[Paragraph]
+    manuscript: Manuscript
     appendix: Sequence[Block]
 
     @property
     def blocks(self) -> list[Block]:
-        return [*(block for section in self.sections for block in section.blocks), *self.appendix]
+        """All of its blocks, and those of its manuscript."""
+        of_sections = [block for section in self.sections for block in section.blocks]
+        return [*self.opening, *of_sections, *self.appendix, *self.manuscript.blocks]
 
-    @property
-    def tables(self) -> dict[str, Table]:
-        return {table.name: table for table in blocks_of_kind(Table, self.blocks)}
 
-    @property
-    def figures(self) -> dict[str, Figure]:
-        return {figure.name: figure for figure in blocks_of_kind(Figure, self.blocks)}
+def tables_in(blocks: Iterable[Block]) -> dict[str, Table]:
+    """The tables among some blocks, by name."""
+    return {table.name: table for table in _blocks_of_kind(Table, blocks)}
+
+
+def figures_in(blocks: Iterable[Block]) -> dict[str, Figure]:
+    """The figures among some blocks, by name."""
+    return {figure.name: figure for figure in _blocks_of_kind(Figure, blocks)}
 
 
 Kind = TypeVar("Kind")
 
 
-def blocks_of_kind(kind: type[Kind], blocks: Iterable[Block]) -> Iterator[Kind]:
+def _blocks_of_kind(kind: type[Kind], blocks: Iterable[Block]) -> Iterator[Kind]:
     """The tables or the figures among some blocks, in their order, including those in folds and rows."""
     for block in blocks:
         if isinstance(block, kind):
             yield block
         elif isinstance(block, Folded | SideBySide):
-            yield from blocks_of_kind(kind, block.blocks)
+            yield from _blocks_of_kind(kind, block.blocks)

@@ -8,8 +8,9 @@ import io
 import logging
 import math
 import sys
+import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,16 +25,16 @@ if TYPE_CHECKING:
     from featurekit.report.parts import Figure
 
 log = logging.getLogger(__name__)
-#: What draws a figure and returns any of its panels.
-Drawing = Callable[[], "Axes"]
 
 # Okabe and Ito's colours, which readers with any kind of colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
+COLOUR_NAMES = ("blue", "red", "green", "pink", "orange", "light blue", "black", "yellow")
 GREY = "#888888"
 MOST_NAMED = 8  # more curves than this get no legend
 TICKS = (0, 0.25, 0.5, 0.75, 1)
-_COLUMN, _HEIGHT, _TOP = 3.35, 3.1, 0.25  # inches
-WIDE = 2 * _COLUMN
+COLUMN, _HEIGHT, _TOP = 3.35, 3.1, 0.25  # inches
+WIDE, TALLEST = 2 * COLUMN, 8.7  # an A4 page holds that, and a caption
+_MOST_LINES = 3  # of a label
 _DPI = 300
 _NO_FONT = (
     "No font on this computer has the characters %s, so the figure %s shows boxes for them. Install a font that has "
@@ -73,19 +74,22 @@ def _import_libraries() -> None:
 
 
 @contextmanager
-def writing_figures(folder: Path, figures: Sequence["Figure"], process: Executor | None) -> Iterator[None]:
-    """Write the figures by the end of the `with` block.
+def writing_figures(
+    folder: Path, figures: Sequence["Figure"], as_png: Collection[str], process: Executor | None
+) -> Iterator[None]:
+    """Write the figures into a study's folder by the end of the `with` block. Those named in `as_png` are PNG too.
 
     If there is a `process`, it starts on them meanwhile, and this one then draws from the other end.
     """
-    drawings = [process.submit(_write_figure, folder, figure) if process else None for figure in figures]
+    jobs = [(folder, figure, figure.name in as_png) for figure in figures]
+    drawings = [process.submit(_write_figure, *job) if process else None for job in jobs]
     yield
-    for figure, drawing in reversed([*zip(figures, drawings)]):
-        if unprintable := drawing.result() if drawing and not drawing.cancel() else _write_figure(folder, figure):
+    for figure, job, drawing in reversed([*zip(figures, jobs, drawings)]):
+        if unprintable := drawing.result() if drawing and not drawing.cancel() else _write_figure(*job):
             log.warning(_NO_FONT, unprintable, figure.name)
 
 
-def _write_figure(folder: Path, figure: "Figure") -> str:
+def _write_figure(folder: Path, figure: "Figure", as_png: bool) -> str:
     """Draw a figure as SVG and PDF, and as PNG for the manuscript. Return its characters that no font has."""
     import matplotlib
     from matplotlib.rcsetup import cycler
@@ -93,7 +97,8 @@ def _write_figure(folder: Path, figure: "Figure") -> str:
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE | {"axes.prop_cycle": cycler(color=COLOURS)})
-        return _save(figure.draw().figure, folder, figure.name, figure.in_body)
+        drawn = figure.draw(*(folder / picture for picture in figure.pictures)).figure
+        return _save(drawn, folder / "figures", figure.name, as_png)
 
 
 def _save(figure: Any, folder: Path, name: str, as_png: bool) -> str:
@@ -137,8 +142,8 @@ def panels(
     """
     import matplotlib.figure
 
-    figure = matplotlib.figure.Figure((columns * _COLUMN, height))
-    width = columns * _COLUMN / count  # of a panel with its margins
+    figure = matplotlib.figure.Figure((columns * COLUMN, height))
+    width = columns * COLUMN / count  # of a panel with its margins
     inner_width, inner_height = width - left - right, height - bottom - _TOP
     for place in range(count):
         corner = (place + left / width) / count, bottom / height
@@ -149,17 +154,43 @@ def panels(
     return figure.axes
 
 
-def legend(
-    axes: "Axes", handles: Sequence[Any], names: Sequence[str], where: Any, *, longest: int = 28, **options: Any
-) -> None:
-    """Add a legend with shortened names, unless there are too many to read."""
+def canvas(height: float) -> "Axes":
+    """Create a wide figure without axes to draw on freely, in inches from its top left corner."""
+    import matplotlib.figure
+
+    axes = matplotlib.figure.Figure((WIDE, height)).add_axes((0, 0, 1, 1), xlim=(0, WIDE), ylim=(height, 0))
+    axes.set_axis_off()
+    return axes
+
+
+def legend(axes: "Axes", handles: Sequence[Any], names: Sequence[str], where: Any, **options: Any) -> None:
+    """Add a legend, unless there are too many names to read."""
     if len(names) <= MOST_NAMED:
-        axes.legend(handles, [short(name, longest) for name in names], loc=where, **options)
+        axes.legend(handles, [wrapped(name, 28) for name in names], loc=where, **options)
 
 
-def short(text: str, most: int) -> str:
-    """The text, cut with an ellipsis to at most so many characters."""
-    return text if len(text) <= most else text[: most - 1] + "…"
+def wrapped(label: str, width: int, most_lines: int = _MOST_LINES) -> str:
+    """A label in lines of at most `width` characters. One that is too long even so loses its middle."""
+    lines = textwrap.wrap(label, width)
+    if len(lines) > most_lines:
+        lines = [*lines[: most_lines - 1], f"…{label[1 - width :]}"]
+    return "\n".join(lines)
+
+
+def line_count(*labels: str) -> int:
+    """The lines that some wrapped labels take, one below the other."""
+    return sum(label.count("\n") + 1 for label in labels)
+
+
+def in_pages(heights: Sequence[float], room: float = TALLEST) -> list[slice]:
+    """Divide some things that stand one below the other into figures that each fit a page."""
+    starts, used = [0], 0.0
+    for place, height in enumerate(heights):
+        if used and used + height > room:
+            starts.append(place)
+            used = 0
+        used += height
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(heights)])]
 
 
 def round_values(lowest: float, highest: float, *, whole: bool = False) -> list[float]:

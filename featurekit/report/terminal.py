@@ -1,24 +1,18 @@
-"""Tables and sections as text for the terminal."""
+"""Tables and paragraphs as text for the terminal."""
 
 import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from featurekit.report.parts import Section, Table, blocks_of_kind
+from featurekit.report.parts import Table
 
-_WIDTH = 110  # of a caption or a note
-_NARROWEST = 12  # of a header
-
-
-def section_texts(section: Section) -> list[str]:
-    """A section's tables that are meant for the terminal, and then its summary."""
-    tables = [table_text(table) for table in blocks_of_kind(Table, section.blocks) if table.in_terminal]
-    return [*tables, "\n".join(_wrapped(section.summary))]
+_WIDTH = 110  # of a paragraph
+_NARROWEST = 32  # of a header
 
 
 def table_text(table: Table) -> str:
     """A table with its caption and note. A header takes several lines where that keeps its column narrow."""
-    rows = [[table.text_of(cell) for cell in row.cells[: table.terminal_columns]] for row in table.rows]
+    rows = [[table.text_of(cell) for cell in row.cells] for row in table.rows]
     for row, cells in zip(table.rows, rows):
         cells[0] = f"  {cells[0]}" if row.indented else cells[0]
     widths = [max(map(len, column)) for column in zip(*(cells for cells in rows if len(cells) > 1))]
@@ -27,9 +21,9 @@ def table_text(table: Table) -> str:
     return "\n".join([*_wrapped(table.caption), *lines, *_wrapped(table.note)])
 
 
-def underlined(title: str) -> str:
-    """A heading for the terminal, with a line below it."""
-    return f"{title}\n{'-' * len(title)}" if title else ""
+def paragraph_text(text: str) -> str:
+    """A paragraph, broken into lines."""
+    return "\n".join(_wrapped(text))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -2,17 +2,21 @@
 
 import io
 import itertools
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
+from xml.sax.saxutils import escape
 
 import docx
 from docx.enum.text import WD_COLOR_INDEX
-from docx.oxml import OxmlElement
-from docx.oxml.ns import qn
-from docx.shared import Length, Mm, Pt, RGBColor
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls, qn
+from docx.shared import Inches, Length, Mm, Pt, RGBColor
 
-from featurekit.report.parts import Table
+from featurekit.report.formatting import is_short_number
+from featurekit.report.parts import Row, Table
+from featurekit.report.plotting import TALLEST, in_pages
 from featurekit.storage import NOT_IN_XML
 
 _A4 = Mm(210), Mm(297)
@@ -22,9 +26,11 @@ _FONT = "Times New Roman"
 _TABLE_STYLE = "Light Shading"  # rules above and below, and under the header
 _HEADER_ONLY = {"val": "0620", "firstColumn": "0", "noHBand": "1"}  # which of that style's emphases apply
 _SMALL = Pt(9)
-_CHARACTER, _PADDING = Mm(1.7), Mm(4.5)  # of a wide character at that size, and of a cell
+_LETTER, _DIGIT = Mm(1.7), Mm(1.5)  # at that size; a number also has narrow points and brackets
+_PADDING, _INDENT = Mm(4.5), Mm(3)
+_MINUS = re.compile(r"(?<![^\s(])-(?=\d)")
 _WIDEST_COLUMN = 50  # characters; longer cells wrap
-_ROWS_KEPT_TOGETHER = 25  # a longer table may break across pages
+_ROWS_KEPT_TOGETHER = 32  # a longer table may break across pages
 
 
 class WordFile:
@@ -47,44 +53,56 @@ class WordFile:
             styles[name].element.get_or_add_rPr()._remove_rFonts()  # the theme's font would win
             font.name, font.color.rgb = _FONT, RGBColor(0, 0, 0)
         styles[_TABLE_STYLE].font.size = _SMALL
+        page.footer.paragraphs[0]._p.append(parse_xml(f'<w:fldSimple {nsdecls("w")} w:instr="PAGE"/>'))
 
     def add_heading(self, text: str, level: int, *, new_page: bool = False) -> None:
         self._document.add_heading(_storable(text), level).paragraph_format.page_break_before = new_page
 
-    def add_paragraph(self, text: str, gaps: Sequence[str] = ()) -> None:
+    def add_paragraph(self, text: str, gaps: Sequence[str] = (), style: str | None = None) -> None:
         """Add a paragraph. Its `gaps` follow the text, highlighted and in square brackets."""
-        paragraph = self._document.add_paragraph(_storable(text))
+        paragraph = self._document.add_paragraph(_storable(text), style)
         for gap in gaps:
             if paragraph.runs:
                 paragraph.add_run(" ")
             paragraph.add_run(f"[{_storable(gap)}]").font.highlight_color = WD_COLOR_INDEX.YELLOW
 
     def add_table(self, label: str, table: Table) -> None:
-        self._add_caption(label, table.caption).paragraph_format.keep_with_next = True
+        """Add a table below its caption. One that is too wide is divided, and each part has the first column."""
         texts = [[table.text_of(cell) for cell in row.cells] for row in table.rows]
-        grid = self._document.add_table(1 + len(texts), len(table.header), _TABLE_STYLE)
+        columns = itertools.zip_longest(table.header, *(row for row in texts if len(row) > 1), fillvalue="")
+        needs = [_width_needed(title, cells) for title, *cells in columns]
+        parts = in_pages([least for least, _ in needs[1:]], _TEXT_WIDTH - needs[0][0])
+        for number, part in enumerate(parts):
+            caption = self._add_caption(f"{label} (continued)" if number else label, "" if number else table.caption)
+            caption.paragraph_format.keep_with_next = True
+            caption.paragraph_format.space_before = Pt(10)
+            header, *rows = ([row[0], *row[1:][part]] for row in (table.header, *texts))
+            self._add_grid(header, table.rows, rows, _column_widths([needs[0], *needs[1:][part]]))
+        self._document.add_paragraph().add_run(_storable(table.note)).font.size = _SMALL
+
+    def _add_grid(
+        self, header: Sequence[str], rows: Sequence[Row], texts: Sequence[Sequence[str]], widths: Sequence[Length]
+    ) -> None:
+        grid = self._document.add_table(0, len(header), _TABLE_STYLE)
         grid.autofit = False
         for name, value in _HEADER_ONLY.items():
             grid._tbl.tblPr.find(qn("w:tblLook")).set(qn(f"w:{name}"), value)
-        widths = _column_widths([table.header, *(row for row in texts if len(row) > 1)])
         for column, width in zip(grid.columns, widths):
             column.width = width
-        header, *lines = grid.rows
-        header._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # repeated on each page
-        _fill(header, table.header, widths)
-        for line, row, cells in zip(lines, table.rows, texts):
-            _fill(line, cells, widths, strong=row.strong, indented=row.indented)
-        if len(lines) <= _ROWS_KEPT_TOGETHER:
-            for line in grid.rows:
-                line.cells[0].paragraphs[0].paragraph_format.keep_with_next = True
-        self._document.add_paragraph().add_run(_storable(table.note)).font.size = _SMALL
+        is_short = len(rows) <= _ROWS_KEPT_TOGETHER
+        lines = [_row_xml(Row(header), header, widths, keep_with_next=True, is_header=True)]
+        lines += [_row_xml(row, cells, widths, is_short or len(cells) == 1) for row, cells in zip(rows, texts)]
+        grid._tbl.extend(parse_xml(f"<w:tbl {nsdecls('w')}>{''.join(lines)}</w:tbl>"))
 
     def add_figure(self, label: str, caption: str, png: bytes) -> None:
-        """Add a figure at the size at which it was drawn, above its caption."""
+        """Add a figure above its caption, at the size at which it was drawn unless the page is too short for that."""
         paragraph = self._document.add_paragraph()
         paragraph.paragraph_format.keep_with_next = True
-        paragraph.add_run().add_picture(io.BytesIO(png))
-        self._add_caption(label, caption)
+        paragraph.paragraph_format.space_before = Pt(10)
+        picture = paragraph.add_run().add_picture(io.BytesIO(png))
+        if picture.height > (tallest := Inches(TALLEST)):
+            picture.width, picture.height = Length(picture.width * tallest // picture.height), tallest
+        self._add_caption(label, caption).paragraph_format.keep_together = True
 
     def content(self) -> bytes:
         """The bytes of the .docx file."""
@@ -99,39 +117,44 @@ class WordFile:
         return paragraph
 
 
-def _fill(
-    line: Any, texts: Sequence[str], widths: Sequence[Length], *, strong: bool = False, indented: bool = False
-) -> None:
-    line._tr.get_or_add_trPr().insert(0, OxmlElement("w:cantSplit"))
-    cells = line.cells
-    for cell, width in zip(cells, widths):
-        cell.width = width
-    is_heading = len(texts) == 1 and len(cells) > 1
-    if is_heading:
-        cells[0].merge(cells[-1])
-    for cell, text in zip(cells, texts):
-        run = cell.paragraphs[0].add_run(_storable(text))
-        if strong:
-            run.bold = True
-        elif is_heading:
-            run.italic = True
-    if indented:
-        cells[0].paragraphs[0].paragraph_format.left_indent = Mm(3)
+def _row_xml(
+    row: Row, texts: Sequence[str], widths: Sequence[Length], keep_with_next: bool, *, is_header: bool = False
+) -> str:
+    """A table's row in WordprocessingML, since python-docx takes a millisecond for each cell."""
+    is_heading = len(texts) == 1 and len(widths) > 1
+    emphasis = "<w:b/>" if row.strong else "<w:i/>" if is_heading else ""
+    texts, cells = [*texts, *[""] * (len(widths) - len(texts))], []
+    for place, (text, width) in enumerate(zip(texts[:1] if is_heading else texts, widths)):
+        size = f'<w:gridSpan w:val="{len(widths)}"/>' if is_heading else f'<w:tcW w:type="dxa" w:w="{width.twips}"/>'
+        layout = "<w:keepNext/>" if keep_with_next else ""
+        layout += f'<w:ind w:left="{_INDENT.twips}"/>' if row.indented and not place else ""
+        run = f'<w:r><w:rPr>{emphasis}</w:rPr><w:t xml:space="preserve">{escape(_storable(text))}</w:t></w:r>'
+        cells.append(f"<w:tc><w:tcPr>{size}</w:tcPr><w:p><w:pPr>{layout}</w:pPr>{run}</w:p></w:tc>")
+    repeated = "<w:tblHeader/>" if is_header else ""  # on each page
+    return f"<w:tr><w:trPr><w:cantSplit/>{repeated}</w:trPr>{''.join(cells)}</w:tr>"
 
 
-def _column_widths(rows: Sequence[Sequence[str]]) -> list[Length]:
-    """Share the page among the columns: each gets room for its longest word, and the rest goes to those that wrap."""
-    least, wanted = [], []
-    for title, *cells in itertools.zip_longest(*rows, fillvalue=""):
-        longest_word = max(map(len, " ".join([title, *cells]).split()), default=0)
-        least.append(min(longest_word, _WIDEST_COLUMN) * _CHARACTER + _PADDING)
-        longest_cell = max(map(len, cells), default=0)
-        wanted.append(max(min(longest_cell, _WIDEST_COLUMN) * _CHARACTER + _PADDING, least[-1]))
+def _width_needed(title: str, cells: Sequence[str]) -> tuple[float, float]:
+    """The least width of a column, in which no word or number breaks, and that in which no cell does."""
+    words = " ".join([title, *cells]).split()
+    longest_cell = min(max(map(len, cells), default=0), _WIDEST_COLUMN)
+    longest_word = max(min(max(map(len, words), default=0), _WIDEST_COLUMN), longest_cell // 2)
+    longest_number = max(map(len, filter(is_short_number, cells)), default=0)
+    least = max(longest_word * _LETTER, longest_number * _DIGIT)
+    texts = [cell for cell in cells if not is_short_number(cell)]
+    wanted = min(max(map(len, texts), default=0), _WIDEST_COLUMN) * _LETTER
+    return least + _PADDING, max(least, wanted) + _PADDING
+
+
+def _column_widths(needs: Sequence[tuple[float, float]]) -> list[Length]:
+    """Share the page among the columns: each gets its least width, and the rest goes to those that wrap."""
+    least, wanted = zip(*needs)
     lacking = sum(wanted) - sum(least)
     granted = min(max(_TEXT_WIDTH - sum(least), 0) / lacking, 1) if lacking else 0
-    widths = [low + granted * (high - low) for low, high in zip(least, wanted)]
+    widths = [low + granted * (high - low) for low, high in needs]
     return [Length(int(_TEXT_WIDTH * width / sum(widths))) for width in widths]
 
 
 def _storable(text: str) -> str:
-    return NOT_IN_XML.sub(" ", text)
+    """The text without what XML cannot hold, and with true minus signs, after which no line breaks."""
+    return _MINUS.sub("\N{MINUS SIGN}", NOT_IN_XML.sub(" ", text))

@@ -147,7 +147,12 @@ def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tupl
         configuration.refuse_options(settings, ["weights", "scheduler"], "is for a model whose network is frozen")
     trained, source = description.about.settings, settings.manifest if table is None else table
     columns, notes = compatibility.trained_columns(trained.get("columns", {}), settings.cohort.columns, source)
-    settings = configuration.with_defaults(settings, columns=columns, modality=trained.get("modality", ""))
+    inherited = {"modality": trained.get("modality", "")}
+    if unit := trained.get("time_unit"):
+        if settings.paper.time_unit not in ("", unit):
+            raise InputError(f"The model was trained on times in {unit}. Convert these times to {unit} too.")
+        inherited["time_unit"] = unit
+    settings = configuration.with_defaults(settings, columns=columns, **inherited)
     covariates = tuple(covariate.name for covariate in description.covariates)
     return replace(settings, cohort=replace(settings.cohort, covariate=covariates)), [Note(note) for note in notes]
 
@@ -165,7 +170,7 @@ def _usable_covariates(saved: SavedModel, cohort: Cohort, settings: Settings) ->
     except InputError as error:
         if needed:
             raise
-        return (), [Note.on_method("There is no comparison with the clinical columns.", advice=str(error))]
+        return (), [Note.on_method("There was no comparison with the clinical variables.", advice=str(error))]
     return covariates, unseen_notes(covariates, cohort)
 
 
@@ -199,9 +204,9 @@ def _notes_on_lesions(new: NewLesions, flags: Mapping[str, Any]) -> list[Note]:
     notes = [replace(note, text=filter_remedies(note.text, "predict")) for note in new.cohort.notes()]
     notes += [Note(f"Left out, since {group.reason}: {listed(group.names)}.") for group in new.cohort.excluded]
     for column, finding, consequence in (
-        ("filled_in", "For {} something was missing", ""),
-        ("unlike_training", "{} unlike the training lesions", ""),
-        ("seen_in_training", "{} of patients that the model was trained on", " They are not scored."),
+        ("filled_in", "For {}, a missing input was filled in", ""),
+        ("unlike_training", "The features of {} were unlike those of the training lesions", ""),
+        ("seen_in_training", "The cohort had {} of patients that the model was trained on", " They were not scored."),
     ):
         if flagged := [lesion for lesion, flag in zip(new.cohort.lesions, flags.get(column, ())) if flag]:
             finding = finding.format(counted(len(flagged), "lesion"))

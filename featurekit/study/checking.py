@@ -112,7 +112,7 @@ def write_check(
         len(lesions),
         len({lesion.patient_id for lesion in lesions}),
         {kind: dict(sorted(of_kind.items())) for kind, of_kind in counts.items() if of_kind},
-        tuple(sorted(problems, key=lambda problem: (not problem.warning, problem.row or 0))),
+        tuple(sorted(cohort.naming_patients(problems), key=lambda problem: (not problem.warning, problem.row or 0))),
         Path(settings.runtime.out, "check.html"),
     )
     write_gallery(checked.page, lesions, summaries, checked.counts, checked.problems)

@@ -26,7 +26,7 @@ def covariate_features(covariates: Sequence[Covariate], cohort: Cohort) -> Featu
 def unseen_notes(covariates: Sequence[Covariate], cohort: Cohort) -> list[Note]:
     """A note for each covariate that has a category which no training patient had."""
     return [
-        Note.on_method(f"{_name_unseen(covariate, unseen)} It counts as blank.")
+        Note.on_method(f"{_name_unseen(covariate, unseen)} It was treated as missing.")
         for covariate in covariates
         if (unseen := covariate.unseen_categories(cohort))
     ]

@@ -95,16 +95,16 @@ def harmonise_new_lesions(
     if known := [names[site] for site in counts if site < len(sites)]:
         notes.append(
             Note.on_method(
-                f"Harmonised as in training, which had a site of the same name: {listed(known)}.",
+                f"These sites were harmonised as in training, which had sites of the same names: {listed(known)}.",
                 advice="If the scanner or protocol is another, give the site another name.",
             )
         )
     if new := [f"{names[site]} ({counted(count, 'patient')})" for site, count in counts.items() if site >= len(sites)]:
         notes.append(
             Note.on_method(
-                f"New to the model, so each patient was harmonised from the site's other patients: {listed(new)}. A "
-                "prediction there depends on who else is in the sheet, and takes the site's mix of outcomes to be "
-                "like that of training."
+                f"At a new site, each patient was harmonised from the site's other patients: {listed(new)}. "
+                "That assumed the site's mix of outcomes to be like that of training.",
+                advice="A prediction there depends on who else is in the sheet.",
             )
         )
     return {**features, **changed}, notes

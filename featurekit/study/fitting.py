@@ -82,7 +82,7 @@ def _cross_validation(fitted: FittedModels, settings: Settings) -> tuple[Patient
     predictions = {model: fitted.predictions(model, design.folds) for model in design.models}
     if (folds := len(design.first_folds)) < settings.validation.folds:
         notes.append(
-            f"There are {folds} folds, not {settings.validation.folds}, so that each holds every kind of patient."
+            f"There were {folds} folds, not {settings.validation.folds}, so that each held every kind of patient."
         )
     p, on_test = _permutation_test(fitted, predictions[design.primary], settings)
     patients = PatientSet(Scheme.CROSS_VALIDATION, predictions, design.repeats, permutation_p=p)
@@ -98,7 +98,7 @@ def _permutation_test(fitted: FittedModels, primary: Predictions, settings: Sett
         p = foldwise_p_value(design.subjects.outcome, primary, validation)
         if p is None:
             why = "with folds this small, or permutations this few, even a perfect network could not reach p < 0.05"
-            sentences.append(f"The network has no permutation test: {why}.")
+            sentences.append(f"The network had no permutation test: {why}.")
     if design.permuted is None:
         return p, sentences
     training, (learner,) = design.dataset.of_rows(design.final.train), design.learners([design.permuted])

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from featurekit.settings import PaperSettings
 from featurekit.storage import digest, unescaped, write_csv
 
 RESULTS = "results.json"
@@ -77,14 +78,14 @@ def _substance(path: Path) -> dict[str, Any]:
 
 
 def _untitled(content: dict[str, Any]) -> dict[str, Any]:
-    """A summary without the outcome's name, since another name is no further look at the patients.
+    """A summary without the names that the user gave, since another name is no further look at the patients.
 
-    Table 1 bears that name, and tests nothing.
+    Table 1 and the saved model bear those names, and test nothing.
     """
-    untitled = {name: value for name, value in content.items() if name != "characteristics"}
-    for section, title in (("task", "title"), ("settings", "outcome_name")):
+    untitled = {name: value for name, value in content.items() if name not in ("characteristics", "model_checksum")}
+    for section, titles in (("task", ["title"]), ("settings", ["outcome_name", *vars(PaperSettings())])):
         if isinstance(content.get(section), dict):
-            untitled[section] = {name: value for name, value in content[section].items() if name != title}
+            untitled[section] = {name: value for name, value in content[section].items() if name not in titles}
     return untitled
 
 

@@ -139,7 +139,7 @@ def _primary_model(settings: Settings, features: Sequence[str]) -> ModelSpec:
     primary = _as_penalised(parse_headline(settings.grid.headline, features), settings)
     if primary.is_combined and not settings.cohort.covariate:
         raise InputError(
-            f"--headline {settings.grid.headline} needs clinical columns. Name them, as in --covariate age."
+            f"--headline {settings.grid.headline} needs clinical variables. Name them, as in --covariate age."
         )
     if settings.estimators and settings.grid.drop_unstable:  # it would be trained without them, and then given them
         raise InputError(

@@ -127,7 +127,7 @@ def without_unfair_radiomics(
     unmeasured = np.isnan(features[RADIOMICS].values).all(axis=1)
     if unmeasured.mean() <= _MOST_UNMEASURED:
         return features, []
-    why = f"There is no comparison with radiomics, which could not measure {counted(unmeasured.sum(), 'lesion')}."
+    why = f"There was no comparison with radiomics, which could not measure {counted(unmeasured.sum(), 'lesion')}."
     kept = {name: matrix for name, matrix in features.items() if not has_radiomics(name)}
     return kept, [Problem(why, warning=True, for_paper=True)]
 

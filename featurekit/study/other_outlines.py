@@ -99,7 +99,7 @@ def _readable(
         raise CohortError(failures, "No outline could be perturbed. Leave out --robustness and --drop-unstable.")
     left_out = f"{counted(len(failed), 'lesion')} (manifest rows: {listed(lesion.row for lesion in failed)})"
     return readable, [
-        Note.on_method(f"Another outline gave no features for {left_out}, which this comparison leaves out.")
+        Note.on_method(f"Another outline gave no features for {left_out}, which this comparison left out.")
     ]
 
 
@@ -129,6 +129,6 @@ def _unchanged_notes(outlines: OutlineFeatures) -> list[Note]:
         )
     if not unchanged.any():
         return []
-    same = f"Both readers' outlines give the same features for {counted(int(unchanged.sum()), 'lesion')}."
+    same = f"Both readers' outlines gave the same features for {counted(int(unchanged.sum()), 'lesion')}."
     advice = "If those masks are copies, the agreement is overstated: blank their second_mask."
     return [Note.on_method(same, advice=advice)]

@@ -199,6 +199,13 @@ class SavedModel:
         """The names of the features that any of the models takes."""
         return {name for model in (self.model, *self.others.values()) for name in model.inputs}
 
+    @property
+    def checksum(self) -> str:
+        """A digest of what the primary model has learned, and of the images or rows that it learned that from."""
+        steps, arrays = store_steps(self.model.steps)
+        learned = {"steps": to_jsonable(steps), "trained_on": list(self.description.trained_on)}
+        return _checksum(learned, arrays | prefixed("network", self.model.learned))
+
     def save(self, folder: Path) -> None:
         """Write model.json and arrays.safetensors."""
         steps, step_arrays = store_steps(self.model.steps)

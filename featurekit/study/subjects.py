@@ -75,7 +75,7 @@ class Subjects:
         return final_split(self.samples, np.array([lesion.split == "test" for lesion in self.cohort.lesions]))
 
     def covariates(self, settings: CohortSettings) -> list[Covariate]:
-        """The clinical columns, coded by the training lesions."""
+        """The clinical variables, coded by the training lesions."""
         training = replace(self.cohort, lesions=tuple(self.cohort.lesions[row] for row in self.final_split().train))
         names = {header_key(name): name for name in settings.covariate}.values()
         return [Covariate.of(name, training, settings) for name in names]
@@ -87,7 +87,7 @@ class Subjects:
         answering = {*of_outcome, cohort.roles["patientid"].header}
         for name in settings.covariate:
             if (column := cohort.sheet_column(name)) and column.header in answering:
-                raise InputError(f"--covariate {name} would hand the model the answer. Name a clinical column.")
+                raise InputError(f"--covariate {name} would hand the model the answer. Name a clinical variable.")
         covariates = self.covariates(settings)
         headers = [covariate.name for covariate in covariates] + list(table.names if table else ())
         if not headers:

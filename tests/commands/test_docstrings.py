@@ -45,7 +45,7 @@ def parameters_section(function):
         has_default = option.default not in (inspect.Parameter.empty, None, "", (), {})
         default = f", default {option.default!r}" if has_default else ""
         text = f"{option.help} Choose from {', '.join(option.choices)}." if option.choices else option.help
-        lines.append(f"{name} : {TYPES_IN_WORDS.get(annotation, annotation)}{default}")
+        lines.append(f"{'*' * option.any_number}{name} : {TYPES_IN_WORDS.get(annotation, annotation)}{default}")
         lines += textwrap.wrap(text, 116, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False)
     return "\n".join(lines)
 

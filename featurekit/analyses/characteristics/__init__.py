@@ -1,23 +1,33 @@
-"""Who was studied: the flow of lesions, and Table 1 (tables/characteristics*.csv)."""
+"""Who was studied: the flow of patients, and Table 1 (tables/characteristics*.csv)."""
 
+from dataclasses import replace
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
-from featurekit.analyses.characteristics.summaries import Characteristics, summarise_cohort
-from featurekit.analyses.characteristics.table_one import characteristics_sentences, characteristics_table
-from featurekit.analyses.record import Analysis, CohortCounts, GroupCount, Methods, Record
-from featurekit.analyses.wording import group_names
+from featurekit import configuration
+from featurekit.analyses.characteristics.cohorts import cohort_sentences, side_by_side
+from featurekit.analyses.characteristics.flow import flow_diagram, flow_sentences, has_gap
+from featurekit.analyses.characteristics.summaries import Breakdown, Characteristics, stated_time_unit, summarise_cohort
+from featurekit.analyses.characteristics.table_one import characteristics_table
+from featurekit.analyses.display_names import IMAGES_NAME, SITE_NAME, refuse_unknown_names
+from featurekit.analyses.record import Analysis, Findings, Record, Supplement
 from featurekit.cohort.lesions import Exclusion
-from featurekit.errors import counted
+from featurekit.errors import InputError
 from featurekit.report.formatting import joined
-from featurekit.report.parts import Block, Chapter, FlowBox, Folded, Paragraph, Section, SideBySide
+from featurekit.report.parts import Block, Chapter, Folded, Paragraph, Priority, Section, Text
 from featurekit.report.references import cite
+from featurekit.settings import Settings
 from featurekit.study.fitted import FittedStudy
 from featurekit.study.subjects import Subjects
 
 _MOST_NAMED = 200  # lesions that were left out
 _FOLD_TITLES = {"site": "The patients by site", "set": "The patients by training and test set"}
+_SCREENING = (
+    "How many patients were screened, and why others were excluded beforehand. The option --excluded-before writes "
+    "that into the flow diagram."
+)
 
 
 class CohortDescription(Analysis):
@@ -26,74 +36,78 @@ class CohortDescription(Analysis):
     characteristics: Characteristics | None = None
 
     @classmethod
+    def check(cls, subjects: Subjects, settings: Settings) -> None:
+        cohort = subjects.cohort
+        if subjects.outcome.censored:
+            require_same_unit(settings.paper.time_unit, stated_time_unit(cohort.headers.follow_up))
+        else:
+            configuration.refuse_options(settings, ["time_unit"], "is for survival")
+        if names := configuration.given_options(settings).get("display_name"):
+            columns = {column.header: column.levels for column in cohort.columns}
+            columns |= {SITE_NAME: [lesion.site for lesion in cohort.lesions]}
+            columns |= {header: [] for header in (IMAGES_NAME, *cohort.headers.every) if header not in columns}
+            refuse_unknown_names(names, columns)
+
+    @classmethod
     def compute(cls, study: FittedStudy) -> Self:
         test_rows = study.fitted.design.final.test if study.fitted else np.array([], int)
         subjects, covariates = Subjects(study.cohort, study.outcome), study.saved.description.covariates
         return cls(summarise_cohort(subjects, covariates, study.summaries, test_rows))
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
-        breakdowns = self.characteristics.breakdowns if self.characteristics else []
-        compared = [row for table in breakdowns for row in table.characteristics if row.difference is not None]
-        if not compared:
+        breakdowns = [*(self.characteristics.breakdowns if self.characteristics else []), cohorts_table(record)]
+        rows = [row for table in breakdowns if table for row in table.characteristics if row.difference is not None]
+        if not rows:
             return []
         sources = cite("austin")
-        if any(len(row.levels) > 2 for row in compared):
+        if any(len(row.levels) > 2 for row in rows):
             sources += f"; for more than two categories, {cite('yang')}"
         text = f"Groups of patients were compared by absolute standardised differences ({sources}), and not by tests."
-        if any(len(table.columns) > 3 for table in breakdowns):
-            text += (
-                " Of more than two groups, the largest difference between any two is given, leaving out very small "
-                "groups."
-            )
-        return [Paragraph(Methods.STATISTICS, text)]
+        return [Paragraph(Supplement.STATISTICS, text)]
 
     def sections(self, record: Record[Any]) -> list[Section]:
-        blocks: list[Block] = [_flow(record)]
-        sentences = _counts_in_words(record)
-        if described := self.characteristics:
-            sentences += characteristics_sentences(described)
-            for breakdown in described.breakdowns:
-                table = characteristics_table(breakdown, described)
-                blocks.append(Folded(_FOLD_TITLES[breakdown.by], [table]) if breakdown.by in _FOLD_TITLES else table)
-        gap = "How many patients were screened, and why others were excluded before this analysis."
-        results = Paragraph("Patients", joined(*sentences), [gap], shows=blocks)
-        return [Section("Cohort", blocks, [results], chapter=Chapter.COHORT)]
+        described = msgspec.structs.replace(self.characteristics or Characteristics([]), time_unit=time_unit(record))
+        tables = {one.by: characteristics_table(one, described, record) for one in described.breakdowns}
+        flow, cohorts = flow_diagram(record), cohorts_table(record)
+        gaps = [_SCREENING] if any(map(has_gap, record.records)) else []
+        results = [Paragraph(Findings.PATIENTS, joined(*map(flow_sentences, record.records)), gaps, flow)]
+        cited = [table for by, table in tables.items() if by != "set" or not cohorts]
+        text = "The patients' characteristics were tabulated."
+        if cohorts:
+            text = joined(*cohort_sentences(record, cohorts, described.time_unit))
+            if cohorts.group_count > 1:
+                cited.insert(0, characteristics_table(cohorts, described, record))
+        if cited:
+            shows = [replace(cited[0], priority=Priority.ESSENTIAL), *cited[1:]]
+            results.append(Paragraph(Findings.PATIENTS, text, shows=shows))
+        blocks: list[Block] = [Text(flow_sentences(record)), Folded("Flow diagram", [*flow])]
+        blocks += [Text(_who_was_left_out(excluded), "quiet") for excluded in record.counts.excluded if excluded.names]
+        blocks += [Folded(_FOLD_TITLES[by], [table]) if by in _FOLD_TITLES else table for by, table in tables.items()]
+        return [Section("Cohort", blocks, results, chapter=Chapter.COHORT)]
 
 
-def _flow(record: Record[Any]) -> SideBySide:
-    """The flow chart from the listed lesions to those that were scored. It is empty where all of them were."""
-    counts, headline, boxes = record.counts, record.headline, []
-    if left_out := sum(exclusion.count for exclusion in counts.excluded):
-        boxes.append(FlowBox(counted(counts.lesions + left_out, "lesion"), "listed"))
-        boxes.append(FlowBox(str(left_out), "left out", [_exclusion(exclusion) for exclusion in counts.excluded]))
-    groups = [f"{name}: {_size(group)}" for name, group in zip(group_names(record), counts.groups)]
-    boxes.append(FlowBox(counted(counts.lesions, "lesion"), f"of {counted(counts.patients, 'patient')}", groups))
-    if headline.lesions < counts.lesions:
-        scored = "cross-validated" if record.is_cross_validated else "in the test set"
-        tested = [f"and {record.test.lesions} in the fixed test set"] if record.test else []
-        boxes.append(FlowBox(str(headline.lesions), joined(scored, *tested)))
-    return SideBySide(boxes if len(boxes) > 1 else [])
+def cohorts_table(record: Record[Any]) -> Breakdown | None:
+    """The cohorts of a paper side by side, unless an earlier release stored one of them."""
+    described = [one.get(CohortDescription).characteristics for one in record.records]
+    stored = [one.as_cohorts for one in described if one and one.as_cohorts]
+    return side_by_side(record.records, stored) if len(stored) == len(described) else None
 
 
-def _exclusion(exclusion: Exclusion) -> str:
-    names = [*exclusion.names[:_MOST_NAMED], *(["more in results.json"] if exclusion.names[_MOST_NAMED:] else [])]
-    return f"{exclusion.count}: {exclusion.reason}" + (f" ({'; '.join(names)})" if names else "")
+def time_unit(record: Record[Any]) -> str:
+    """The unit of a survival study's times, by --time-unit or by its sheet. It is blank if neither says."""
+    described = record.get(CohortDescription).characteristics
+    return str(record.settings.get("time_unit") or (described.time_unit if described else ""))
 
 
-def _size(group: GroupCount | CohortCounts) -> str:
-    return f"{counted(group.lesions, 'lesion')} of {counted(group.patients, 'patient')}"
-
-
-def _counts_in_words(record: Record[Any]) -> list[str]:
-    counts = record.counts
-    sentences = [f"The analysis included {_size(counts)}."]
-    if classes := [f"{name} in {_size(group)}" for name, group in zip(record.outcome.shown_classes, counts.groups)]:
-        sentences.append(f"The outcome was {'; '.join(classes)}.")
-    if reasons := [f"{counted(left.count, 'lesion')} ({left.reason})" for left in counts.excluded]:
-        sentences.append(f"Excluded before that: {'; '.join(reasons)}.")
-    if record.test:
-        sentences.append(
-            f"The training set had {counted(record.headline.patients, 'patient')}, and the "
-            f"{record.evaluations[0].title.lower()} {record.test.patients:,}."
+def require_same_unit(given: str, stated: str) -> None:
+    """Stop if two statements of the unit of time contradict each other. Either may be blank."""
+    if given and stated and given != stated:
+        raise InputError(
+            f"The times are said to be in {given} and in {stated}, by --time-unit, a header or dates. The option only "
+            "names the unit. Convert the times so that all cohorts have one, and name that."
         )
-    return sentences
+
+
+def _who_was_left_out(excluded: Exclusion) -> str:
+    names = [*excluded.names[:_MOST_NAMED], *(["more in results.json"] if excluded.names[_MOST_NAMED:] else [])]
+    return f"Left out ({excluded.reason}): {'; '.join(names)}."

@@ -1,9 +1,10 @@
 """The numbers of Table 1, for the whole cohort and by outcome, by site, and by training and test set."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import msgspec
@@ -25,9 +26,10 @@ from featurekit.extractors.simple_features import site_names
 from featurekit.outcomes.base import Outcome
 from featurekit.outcomes.survival.kaplan_meier import median_follow_up
 from featurekit.outcomes.survival.patients import EVENT, follow_up
+from featurekit.settings import TIME_UNITS
 from featurekit.study.subjects import Subjects
 
-GroupedBy = Literal["outcome", "site", "set"]
+GroupedBy = Literal["outcome", "site", "set", "cohort"]
 _MOST_GROUPS = 5  # columns that an upright page holds beside the whole cohort's
 
 
@@ -92,13 +94,20 @@ class TableColumn(msgspec.Struct, omit_defaults=True):
 
 
 class Breakdown(msgspec.Struct, omit_defaults=True):
-    """Table 1 divided by outcome, site or set. Its first column is the whole cohort, and may be the only one."""
+    """Table 1 divided by outcome, site or set. Its first column is the whole cohort, and may be the only one.
+
+    Where it sets a paper's cohorts side by side, it has no such column.
+    """
 
     by: GroupedBy
     columns: list[TableColumn]
     characteristics: list[Characteristic]
     pooled: list[TableColumn] = []  # small groups, which share the last column
     patients_in_several: int = 0  # whose lesions are in more than one column
+
+    @property
+    def group_count(self) -> int:
+        return len(self.columns) - (self.by != "cohort")
 
 
 class Characteristics(msgspec.Struct, omit_defaults=True):
@@ -108,6 +117,8 @@ class Characteristics(msgspec.Struct, omit_defaults=True):
     unreadable: list[str] = []  # columns of age or sex that hold something else, and are not described
     time_unit: str = ""  # of follow-up, where it is known
     unit_spacing: bool = False  # every file has pixels of 1 mm, which may stand in for a spacing that was lost
+    #: For a paper's Table 1: by set if there are two, with the site even if there is one, and outcomes by lesion.
+    as_cohorts: Breakdown | None = None
 
 
 @dataclass(frozen=True)
@@ -133,7 +144,8 @@ def summarise_cohort(
     of_outcome = _outcome_variable(outcome, targets)
     sites = site_names(cohort)
     by_site = _grouping("site", sorted(set(sites)), integer_codes(sites), patients)
-    of_site = [Variable("Site", "site", by_site.groups.astype(float), by_site.names)] if by_site.names[1:] else []
+    site = Variable("Site", "site", by_site.groups.astype(float), by_site.names)
+    of_site = [site] if by_site.names[1:] else []
 
     if of_outcome.levels:
         by_outcome = _grouping("outcome", of_outcome.levels, of_outcome.values.astype(int), patients)
@@ -142,21 +154,25 @@ def summarise_cohort(
         tables = [(_Grouping("outcome", (), np.zeros_like(patients)), [of_outcome, *variables, *of_site])]
     if of_site:
         tables.append((by_site, [of_outcome, *variables]))
-    if len(test_rows):
-        in_test = np.isin(np.arange(len(patients)), test_rows).astype(int)
-        tables.append((_Grouping("set", ("Training set", "Test set"), in_test), [of_outcome, *variables, *of_site]))
+    in_test = np.isin(np.arange(len(patients)), test_rows).astype(int)
+    by_set = _Grouping("set", ("Training set", "Test set") if len(test_rows) else (), in_test)
+    if by_set.names:
+        tables.append((by_set, [of_outcome, *variables, *of_site]))
+    as_cohorts = [replace(of_outcome, of_lesion=not outcome.censored), *variables]
+    as_cohorts += [site] if any(lesion.site for lesion in cohort.lesions) else []
 
     survival_targets = targets if outcome.censored else None
     breakdowns = [_breakdown(grouping, rows, patients, survival_targets) for grouping, rows in tables]
-    time_unit = _time_unit(cohort.headers.follow_up) if outcome.censored else ""
-    return Characteristics(breakdowns, unreadable, time_unit, has_unit_spacing(cohort, summaries))
+    time_unit = stated_time_unit(cohort.headers.follow_up) if outcome.censored else ""
+    for_paper = _breakdown(by_set, as_cohorts, patients, survival_targets)
+    return Characteristics(breakdowns, unreadable, time_unit, has_unit_spacing(cohort, summaries), for_paper)
 
 
-def _time_unit(headers: Mapping[str, str]) -> str:
+def stated_time_unit(headers: Mapping[str, str]) -> str:
     """The unit of follow-up, which is known between two dates, and where the header ends in it, as os_months."""
     if "start" in headers:
         return "days"
-    stated = re.search(r"(days|weeks|months|years)\W*$", headers.get("time", "").casefold())
+    stated = re.search(rf"({'|'.join(TIME_UNITS)})\W*$", headers.get("time", "").casefold())
     return stated[1] if stated else ""
 
 
@@ -208,30 +224,37 @@ def _column(name: str, lesions: np.ndarray, patients: np.ndarray) -> TableColumn
 
 def _follow_up(targets: np.ndarray) -> FollowUpSummary:
     times, events = follow_up(targets)
-    return FollowUpSummary(_share(int(events.sum()), len(events)), median_follow_up(times, events))
+    return FollowUpSummary(share_of(int(events.sum()), len(events)), median_follow_up(times, events))
 
 
 def _characteristic(variable: Variable, members: Sequence[np.ndarray], patients: np.ndarray) -> Characteristic:
     """A variable's summary in each column. `members` says which lesions each column has."""
-    of_patients = None if variable.role in ("volume", "area") else _patients_values(variable.values, patients)
+    of_patients = None if variable.of_lesion else _patients_values(variable.values, patients)
     if of_patients is None:
         columns = [variable.values[lesions] for lesions in members]
     else:
         columns = [of_patients[np.unique(patients[lesions])] for lesions in members]
     known = [values[~np.isnan(values)] for values in columns]
-    measure = balance.standardised_categorical_difference if variable.levels else balance.standardised_mean_difference
-    difference = balance.largest_difference(known[1:], measure)
-    return Characteristic(
-        variable.name,
-        variable.role,
-        per_lesion=of_patients is None,
-        summaries=[_summary(values, len(column), len(variable.levels)) for values, column in zip(known, columns)],
-        difference=None if difference == math.inf else difference,
-        no_overlap=difference == math.inf,
-        unit=variable.unit,
-        levels=list(variable.levels),
-        unseen_levels=list(variable.unseen_levels),
+    summaries = [_summary(values, len(column), len(variable.levels)) for values, column in zip(known, columns)]
+    row = Characteristic(variable.name, variable.role, of_patients is None, summaries, None, unit=variable.unit)
+    row.levels, row.unseen_levels = list(variable.levels), list(variable.unseen_levels)
+    return with_difference(row, summaries[1:])
+
+
+def with_difference(row: Characteristic, groups: Sequence[Summary]) -> Characteristic:
+    """The row with the largest standardised difference between any two of these groups that are large enough."""
+    pairs = itertools.combinations([group for group in groups if group.known >= balance.FEWEST_COMPARED], 2)
+    largest = max(itertools.starmap(_difference, pairs), default=None)
+    return msgspec.structs.replace(
+        row, difference=None if largest == math.inf else largest, no_overlap=largest == math.inf
     )
+
+
+def _difference(first: Summary, second: Summary) -> float:
+    if (one := first.distribution) and (other := second.distribution):
+        return balance.standardised_mean_difference((one.mean, other.mean), (one.sd or 0, other.sd or 0))
+    counts = [[share.count for share in summary.levels] for summary in (first, second)]
+    return balance.standardised_categorical_difference(np.array(counts))
 
 
 def _patients_values(values: np.ndarray, patients: np.ndarray) -> np.ndarray | None:
@@ -243,10 +266,10 @@ def _patients_values(values: np.ndarray, patients: np.ndarray) -> np.ndarray | N
 
 
 def _summary(known: np.ndarray, total: int, level_count: int) -> Summary:
-    blank = _share(total - len(known), total)
+    blank = share_of(total - len(known), total)
     if level_count:
         counts = np.bincount(known.astype(int), minlength=level_count)
-        return Summary(len(known), blank, levels=[_share(int(count), len(known)) for count in counts])
+        return Summary(len(known), blank, levels=[share_of(int(count), len(known)) for count in counts])
     if not len(known):
         return Summary(0, blank)
     median, lower_quartile, upper_quartile = np.quantile(known, [0.5, 0.25, 0.75]).tolist()
@@ -254,5 +277,5 @@ def _summary(known: np.ndarray, total: int, level_count: int) -> Summary:
     return Summary(len(known), blank, Distribution(float(known.mean()), sd, median, lower_quartile, upper_quartile))
 
 
-def _share(count: int, total: int) -> Share:
+def share_of(count: int, total: int) -> Share:
     return Share(count, 100 * count / total if total else None)

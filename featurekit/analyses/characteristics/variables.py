@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -42,6 +42,7 @@ class Variable:
     levels: Sequence[str] = ()
     unseen_levels: Sequence[str] = ()
     unit: str = ""
+    of_lesion: bool = False  # whether lesions are counted even where all of a patient's agree
 
 
 def clinical_variables(cohort: Cohort, covariates: Sequence[Covariate]) -> tuple[list[Variable], list[str]]:
@@ -91,7 +92,7 @@ def size_variables(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> lis
     else:
         volume = Variable("Lesion volume", "volume", np.array(volumes) / _CUBIC_MILLIMETRES_A_MILLILITRE, unit="mL")
     area = Variable("Largest lesion area", "area", np.array(areas), unit="pixels" if unit == "pixels" else "mm²")
-    return [variable for variable in (volume, area) if not np.isnan(variable.values).all()]
+    return [replace(variable, of_lesion=True) for variable in (volume, area) if not np.isnan(variable.values).all()]
 
 
 def has_unit_spacing(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> bool:

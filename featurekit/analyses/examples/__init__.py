@@ -8,22 +8,26 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 import numpy as np
 
+from featurekit.analyses.characteristics import time_unit
 from featurekit.analyses.examples import pictures
+from featurekit.analyses.examples.figure import examples_figure
 from featurekit.analyses.examples.occlusions import Attribution, attribute, attribution_legend, attribution_sentence
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.performance.presenter import Presenter
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Analysis, Findings, Record, Supplement
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.cohort.reading import shown_views
 from featurekit.errors import listed
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.cnn.extractor import CnnExtractor
+from featurekit.imaging.windows import for_viewing
 from featurekit.models.formula import formula_of
 from featurekit.models.harmonised import combats_of
 from featurekit.models.specs import IMAGES
 from featurekit.outcomes.base import ExampleCase, Outcome
-from featurekit.report.formatting import joined, lesion_name, number
+from featurekit.report.formatting import capitalised, in_words, joined, lesion_name, number
 from featurekit.report.parts import Block, Paragraph, Picture, Section, SideBySide, Text
+from featurekit.report.plotting import COLOUR_NAMES, COLOURS
 from featurekit.storage import write
 from featurekit.study.design import PhaseNetwork
 from featurekit.study.fitted import FittedModels, FittedStudy
@@ -31,7 +35,8 @@ from featurekit.study.fitted import FittedModels, FittedStudy
 if TYPE_CHECKING:
     from featurekit.training.occlusion import Occlusion
 
-_EACH = 4
+_EACH, _EACH_IN_A_PAPER = 4, 2
+_MOST_COLOURED = 6  # classes
 #: For a lesion that is shown: its PNG file, and the attribution of its prediction if that is known.
 _Painter = Callable[[Lesion, ExampleCase], tuple[bytes, Attribution | None]]
 
@@ -55,6 +60,7 @@ class Examples(Analysis, omit_defaults=True):
 
     examples: list[Example] = []
     evidence: bool | None = None
+    class_colours: bool = False  # whether a colour stands for a class, and not for or against each prediction
 
     @classmethod
     def compute(cls, study: FittedStudy) -> Self:
@@ -89,7 +95,7 @@ class Examples(Analysis, omit_defaults=True):
             )
             example.drivers, example.threshold = attribution, threshold
             examples.append(example)
-        return cls(examples, design.source.explainer is not None if design else None)
+        return cls(examples, design.source.explainer is not None if design else None, _has_class_colours(study.outcome))
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         withheld = (
@@ -99,7 +105,7 @@ class Examples(Analysis, omit_defaults=True):
             f"For the examples shown, {withheld} in turn (occlusion), and the change in the output of a network that "
             "had not been trained on that patient was recorded."
         )
-        return [Paragraph(Methods.STATISTICS, text)] if any(example.drivers for example in self.examples) else []
+        return [Paragraph(Supplement.STATISTICS, text)] if any(example.drivers for example in self.examples) else []
 
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.examples:
@@ -115,33 +121,64 @@ class Examples(Analysis, omit_defaults=True):
         for kind, title in (("hit", "Hits"), ("miss", "Misses")):
             shown = [Picture(one.picture, example_caption(record, one)) for one in self.examples if one.kind == kind]
             blocks += [Text(title, "subheading"), SideBySide(shown) if shown else Text("None.")]
-        return [Section("Surest hits and worst misses", blocks)]
+        return [Section("Surest hits and worst misses", blocks, self._for_paper(presenter, record))]
+
+    def _for_paper(self, presenter: Presenter, record: Record[Any]) -> list[Paragraph]:
+        """A figure of the first hits and misses, without their patients' IDs."""
+        has_colours = self.evidence or any(example.drivers for example in self.examples)
+        if has_colours and _has_class_colours(record.outcome) and not self.class_colours:
+            return []  # an earlier release drew them, and red is another class in each
+        shown = [
+            example
+            for kind in ("hit", "miss")
+            for example in [one for one in self.examples if one.kind == kind][:_EACH_IN_A_PAPER]
+        ]
+        caption = joined(
+            f"Example lesions {record.main_evaluation.place}: the most confident correct and incorrect predictions,",
+            "which are not typical ones.",
+            "The segmentation is outlined in yellow." if record.counts.masked else "",
+            f"From left to right are {in_words(record.counts.phases)}, as far as present."
+            if record.counts.phases[1:]
+            else "",
+            self._on_evidence(presenter, record) if has_colours else "",
+        )
+        figure = examples_figure(
+            caption, {one.picture: capitalised(_outcome_and_prediction(record, one)) for one in shown}
+        )
+        return [
+            Paragraph(
+                Findings.FURTHER, "Examples of correct and incorrect predictions are illustrated.", shows=[figure]
+            )
+        ]
 
     def _on_predictions(self, presenter: Presenter, record: Record[Any]) -> str:
         """What a reader must know to read the captions."""
         if record.outcome.censored:
             return "A risk is high if it is above the median risk of the training patients."
         if len(record.outcome.shown_classes) > 2:
-            return joined(presenter.decision_rule(record.headline), "A call may thus have a probability below 0.5.")
+            return joined(
+                presenter.decision_rule(record.headline), "A predicted class may thus have a probability below 0.5."
+            )
         thresholds = {(example.predicted, example.threshold) for example in self.examples}
         if len(thresholds) > len({predicted for predicted, _ in thresholds}):
-            return "Each lesion was called by its own fold's model, so the threshold differs from lesion to lesion."
+            return "Each lesion was classified by its own fold's model, so the threshold differs from lesion to lesion."
         return ""
 
     def _on_evidence(self, presenter: Presenter, record: Record[Any]) -> str:
         """How to read the heat maps or the bars below the crops."""
+        colours = colour_key(record.outcome.shown_classes) if self.class_colours else presenter.evidence_colours
         if attributions := [example.drivers for example in self.examples if example.drivers]:
-            return attribution_legend(attributions, presenter.evidence_colours)
+            return attribution_legend(attributions, colours)
         if self.evidence:
-            model = "the fold's model" + (" without the clinical columns" if record.primary.is_combined else "")
+            model = "the fold's model" + (" without the clinical variables" if record.primary.is_combined else "")
             unmapped = (
-                "Size and radiomics also enter the score, and have"
+                "Size and radiomics also entered the score, and have"
                 if record.primary.has_radiomics
-                else "Size also enters the score, and has"
+                else "Size also entered the score, and has"
             )
             return (
-                f"Below each crop is the evidence of {model}, which never saw that patient: "
-                f"{presenter.evidence_colours}. {unmapped} no place on the map."
+                f"Below each crop is a heat map from {model}, which had not seen that patient: {colours}. Each "
+                f"lesion's map is scaled to its own maximum. {unmapped} no place on the map."
             )
         if (
             record.primary.backbone
@@ -154,26 +191,28 @@ class Examples(Analysis, omit_defaults=True):
 
 def example_caption(record: Record[Any], example: Example) -> str:
     """The lesion's name, its outcome, what was predicted, and what moved the prediction if that is known."""
-    if record.outcome.censored:
-        predicted = f"{example.label}; predicted: {example.predicted}."
-    elif record.outcome.continuous:
-        predicted = f"observed {example.label}, predicted {example.predicted}."
-    else:
-        predicted = _predicted_class(record, example)
     moved = attribution_sentence(example.drivers, presenter_of(record).explained_score) if example.drivers else ""
-    return joined(f"{example.patient_id}, {lesion_name(example.lesion_id)}: {predicted}", moved)
+    name = f"{example.patient_id}, {lesion_name(example.lesion_id)}"
+    return joined(f"{name}: {_outcome_and_prediction(record, example)}{_on_probability(record, example)}.", moved)
 
 
-def _predicted_class(record: Record[Any], example: Example) -> str:
-    """The true and the predicted class, with the probability and its threshold, which need not be a half."""
+def _outcome_and_prediction(record: Record[Any], example: Example) -> str:
+    if record.outcome.censored:
+        return f"{joined(example.label, time_unit(record))}; predicted: {example.predicted}"
+    if record.outcome.continuous:
+        return f"observed {example.label}, predicted {example.predicted}"
     shown = dict(zip((group.name for group in record.counts.groups), record.outcome.shown_classes))
-    call = f"{shown[example.label]}, called {shown[example.predicted]}"
+    return f"{shown[example.label]}, classified as {shown[example.predicted]}"
+
+
+def _on_probability(record: Record[Any], example: Example) -> str:
+    """The probability of the predicted class, with its threshold, which need not be a half."""
     if example.threshold is None:  # between two classes, a probability would mislead without it
-        return f"{call}." if len(shown) == 2 else f"{call} with probability {number(example.probability, 2)}."
+        return f" with probability {number(example.probability, 2)}" if record.outcome.shown_classes[2:] else ""
     digits = 2 if number(example.probability, 2) != number(example.threshold, 2) else 4
     return (
-        f"{call}: its probability of {number(example.probability, digits)} passed the threshold of "
-        f"{number(example.threshold, digits)} for that call."
+        f": its probability of {number(example.probability, digits)} passed the threshold of "
+        f"{number(example.threshold, digits)} for that class"
     )
 
 
@@ -191,6 +230,23 @@ def choose_examples(
         return lesion if kept_its_score[lesion] or not sources.size else int(sources[0])
 
     return [replace(case, lesion=decisive(case.lesion)) for case in cases]
+
+
+def _has_class_colours(outcome: Outcome) -> bool:
+    return 0 < len(outcome.shown_classes) <= _MOST_COLOURED
+
+
+def _colours(outcome: Outcome, case: ExampleCase) -> pictures.Colours:
+    """The colours of evidence for and against a prediction. A class has the same one in every picture."""
+    if not _has_class_colours(outcome):
+        return COLOURS[1], COLOURS[0]
+    predicted = int(case.direction.argmax())
+    return COLOURS[predicted], COLOURS[1 - predicted] if len(case.direction) == 2 else None
+
+
+def colour_key(classes: Sequence[str]) -> str:
+    """What each colour stands for, for a caption."""
+    return in_words(f"{colour} favours {name}" for colour, name in zip(COLOUR_NAMES, classes))
 
 
 def _thumbnails(study: FittedStudy, lesion: Lesion, case: ExampleCase) -> tuple[bytes, None]:
@@ -213,9 +269,10 @@ def _heat_maps(
     for scan in lesion.scans:
         columns = slice(phases.index(scan.phase) * width, (phases.index(scan.phase) + 1) * width)
         crops, maps = backbone.evidence(scan, slopes[columns], means[columns])
+        grey = for_viewing(crops.pixels, study.summaries[scan].facts.window)
         for view in shown_views(crops) if len(lesion.scans) == 1 else [crops.largest]:
-            tiles.append((crops.pixels[view], None if crops.masks is None else crops.masks[view], maps[view]))
-    return pictures.crops_with_heat_maps(tiles), None
+            tiles.append((grey[view], None if crops.masks is None else crops.masks[view], maps[view]))
+    return pictures.crops_with_heat_maps(tiles, _colours(study.outcome, case)), None
 
 
 def _occlusions(
@@ -244,4 +301,5 @@ def _attribution(
     attribution, crops = attribute(
         study.outcome, study.cohort, lesion, network.cropping, occlusion, steps, case.direction, outputs
     )
-    return pictures.crops_with_attribution_bars(attribution, crops), attribution
+    windows = {scan.phase: study.summaries[scan].facts.window for scan in lesion.scans}
+    return pictures.crops_with_attribution_bars(attribution, crops, windows, _colours(study.outcome, case)), attribution

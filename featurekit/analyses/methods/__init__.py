@@ -1,6 +1,7 @@
 """The Methods that every study has, from its patients to its statistics.
 
-Their words are in templates/, with a file for each heading and one for each kind of outcome. Other analyses add theirs.
+Their words are in templates/, with a file for each heading of Methods and of the supplement, and one for each kind of
+outcome. Other analyses add theirs.
 """
 
 from typing import Any
@@ -8,41 +9,68 @@ from typing import Any
 import jinja2
 import msgspec
 
-from featurekit.analyses.characteristics import CohortDescription
+from featurekit.analyses.characteristics import cohorts_table, time_unit
+from featurekit.analyses.characteristics.cohorts import cohort_names, with_article
 from featurekit.analyses.comparators import comparisons_on
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.display_names import SITE_NAME, images_name, level_name
+from featurekit.analyses.record import Analysis, Methods, Record, Supplement
+from featurekit.analyses.wording import features_name, model_name, synthetic_remark
 from featurekit.errors import counted
-from featurekit.report.formatting import in_words, joined
+from featurekit.report.formatting import in_words, joined, with_indefinite_article
 from featurekit.report.parts import Paragraph
-from featurekit.report.references import backbone_reference, cite
+from featurekit.report.references import backbone_reference, cite, is_from_imagenet
 
 # The text is plain: whatever lays it out escapes it.
 _environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__), undefined=jinja2.StrictUndefined)
 _environment.filters |= {"counted": counted, "in_words": in_words}
+_environment.globals |= {"cite": cite, "features_name": features_name, "is_from_imagenet": is_from_imagenet}
+
+
+_SUPPLEMENT = (Supplement.PREPROCESSING, Supplement.FEATURES, Supplement.MODEL, Supplement.STATISTICS)
+_MOST_SITES = 4  # that are named
 
 
 class StudyMethods(Analysis):
     """The description of a study's design. It computes and stores nothing, since the record says it all."""
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
-        described, primary = record.get(CohortDescription).characteristics, record.primary
+        primary = record.primary
         values = msgspec.structs.asdict(record) | {
             "is_validation": record.is_validation,
             "is_cross_validated": record.is_cross_validated,
             "several_sites": record.several_sites,
+            "any_within_sites": any(cohort.scope for cohort in record.cohorts),
+            "any_permutation_test": any(cohort.scores.permutation_p for cohort in record.cohorts),
+            "cohorts": _cohorts_with_sites(record),
+            "further_cohorts": [cohort for cohort in record.cohorts if cohort != record.main_evaluation],
+            "synthetic": synthetic_remark(record),
             "score_name": record.score_name,
             "metric": record.outcome.metric,
             "backbone": primary.backbone,
+            "images_name": images_name(record),
+            "model_name": with_indefinite_article(model_name(primary, record.outcome)),
             "learner_name": primary.kind.in_methods or primary.kind.title,
-            "model_settings": (record.model or record).settings,
-            "time_unit": described.time_unit if described else "",
-            "compared": [comparison.name for comparison in comparisons_on(record, record.main_evaluation)],
-            "cite": cite,
+            "model_settings": record.model_settings,
+            "time_unit": time_unit(record),
+            "compared": [comparison.name for comparison in comparisons_on(record.main_evaluation)],
         }
-        return [_paragraph(heading, record, values) for heading in Methods if heading is not Methods.COMPARATORS]
+        return [_paragraph(heading, record, values) for heading in (*Methods, *_SUPPLEMENT)]
 
 
-def _paragraph(heading: Methods, record: Record[Any], values: dict[str, Any]) -> Paragraph:
+def _cohorts_with_sites(record: Record[Any]) -> list[str]:
+    """The name of each set of patients, with its sites."""
+    names = [with_article(name) for one in record.records for name in cohort_names(one)]
+    table = cohorts_table(record)
+    if not (table and (row := next((row for row in table.characteristics if row.role == "site"), None))):
+        return names
+    for place, summary in enumerate(row.summaries):
+        sites = [level_name(record, SITE_NAME, site) for site, share in zip(row.levels, summary.levels) if share.count]
+        if sites:
+            names[place] += f" (from {in_words(sites) if len(sites) <= _MOST_SITES else 'several sites'})"
+    return names
+
+
+def _paragraph(heading: Methods | Supplement, record: Record[Any], values: dict[str, Any]) -> Paragraph:
     """Fill in the template of one heading, in which `gap` marks what only the authors can say."""
     gaps: list[str] = []
 
@@ -52,10 +80,11 @@ def _paragraph(heading: Methods, record: Record[Any], values: dict[str, Any]) ->
 
     def cite_backbone(backbone: str) -> str:
         if key := backbone_reference(backbone):
-            return f"{backbone} ({cite(key)})"
+            return f"{features_name(backbone)} ({cite(key)})"
         return backbone + gap(f"A reference for {backbone}.")
 
     values = values | {"gap": gap, "cite_backbone": cite_backbone}
     outcome_part = _environment.get_template(f"{record.outcome.kind}.txt").make_module(values)
-    written = _environment.get_template(f"{heading.name.lower()}.txt").render(values, outcome_part=outcome_part)
+    template = _environment.get_template(f"{type(heading).__name__}/{heading.name}.txt".lower())
+    written = template.render(values, outcome_part=outcome_part)
     return Paragraph(heading, joined(*(line.strip() for line in written.splitlines())), gaps)

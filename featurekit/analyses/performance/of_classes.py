@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from featurekit.analyses.performance.class_figures import class_figures
+from featurekit.analyses.performance.class_figures import confusion_figures, precision_recall_figures, roc_figures
 from featurekit.analyses.performance.presenter import PROBABILITIES, Presenter, Scale
+from featurekit.analyses.performance.risks import Risks
 from featurekit.analyses.record import Evaluation, Record
-from featurekit.errors import counted, listed
-from featurekit.evaluation.intervals import Estimate
+from featurekit.errors import listed
+from featurekit.evaluation.intervals import UNKNOWN, Estimate
 from featurekit.outcomes import Classes
 from featurekit.outcomes.classes.scores import ClassScores
 from featurekit.report.formatting import in_words, joined, known, number, percent, with_ci
@@ -44,13 +45,13 @@ class ClassPresenter(Presenter):
     charted_metric = "f1"
     loss_name = "Cross-entropy"
     output_noun = "probability"
-    below_chance = "the model ranks these lesions the wrong way round"
-    evidence_colours = "red speaks for its call, blue against"
+    below_chance = "the model ranked the lesions the wrong way round"
+    evidence_colours = "red favours the predicted class, and blue speaks against it"
     higher_in = "Higher in"
-    explained_score = "the log odds of this call"
+    explained_score = "the log odds of the predicted class"
     site_terms = (
         "fitted with an intercept for each site. Sites of fewer than 20 lesions shared one, and were adjusted for by "
-        "their mean of each term instead. Its predictions use these slopes with one intercept, fitted to all training "
+        "their mean of each term instead. Its predictions used these slopes with one intercept, fitted to all training "
         "patients"
     )
     prior = "(SD 5), which kept them finite where a category has only one outcome"
@@ -66,13 +67,13 @@ class ClassPresenter(Presenter):
         self.title = f"{self.outcome.title}: {between}" if self.outcome.title else between
         if self.positive:
             self.convention = f"positive class: {self.positive.removeprefix('class ')}"
-            self.achievement = f"tells {shown[1]} from {shown[0]} with an AUC"
+            self.purpose, self.score_title = f"distinguish {shown[1]} from {shown[0]}", f"AUC for {shown[1]}"
             self.effect_name = f"Odds ratio for {self.positive}"
             self.linear_score = f"the log odds of {self.positive}"
         else:
             classes = f"the {len(shown)} classes" if len(shown) > _MOST_LISTED else in_words(shown)
             self.convention = "scores are means over classes, each against the rest"
-            self.achievement = f"tells {classes} apart with a macro AUC"
+            self.purpose, self.score_title = f"distinguish between {classes}", "macro-averaged AUC"
             self.effect_name = "Odds ratio"
             self.linear_score = f"the log odds of the class in brackets against {shown[0]}"
 
@@ -95,11 +96,11 @@ class ClassPresenter(Presenter):
         if not scores.by_patient:
             by_patient = ""
         elif self.positive:
-            by_patient = "A patient counts as positive if any lesion is, and scores as their most suspect lesion."
+            by_patient = "By patient, the most suspicious lesion counted, and a patient was positive if any lesion was."
         else:
-            by_patient = "By patient, the lesions vote, and patients with lesions of several classes are left out."
+            by_patient = "By patient, the lesions voted, and patients with lesions of several classes were left out."
         return joined(
-            "The AUC is the mean over folds." if scores.folds > 1 else "",
+            "In cross-validation, the AUC is the mean over folds." if scores.folds > 1 else "",
             "Well calibrated probabilities have a slope of 1 and an intercept of 0.",
             by_patient,
             "AUC = area under the ROC curve, AUPRC = area under the precision-recall curve,",
@@ -111,73 +112,107 @@ class ClassPresenter(Presenter):
         by_class = _by_class_table(evaluation, scores, classes, self.metric_names)
         return [_counts_table(evaluation, scores, classes), Folded("Scores of each class", [by_class])]
 
-    def figures(self, evaluation: Evaluation) -> list[Figure]:
-        return class_figures(self, evaluation)
+    def measures(self, scores: ClassScores) -> dict[str, Estimate]:
+        measures = super().measures(scores)
+        if by_patient := scores.by_patient:
+            across = " across sites" if by_patient.within_score else ""
+            titles = {"auc": f"AUC{across}"} | {key: self.full_name(key) for key in ("sensitivity", "specificity")}
+            measures |= {f"{title}, by patient": by_patient.metrics[key] for key, title in titles.items()}
+        return measures
+
+    def main_figures(self, cohorts: Sequence[Evaluation]) -> list[Figure]:
+        return roc_figures(cohorts, self.scored_classes)
+
+    def further_figures(self, cohorts: Sequence[Evaluation]) -> list[Figure]:
+        return [
+            *precision_recall_figures(cohorts, self.scored_classes),
+            *confusion_figures(cohorts, self.outcome.shown_classes),
+        ]
+
+    def risks(self, cohort: Evaluation) -> list[Risks]:
+        place = 0 if self.positive else None
+        return [
+            Risks(
+                f"for {name}",
+                "Predicted probability",
+                one.calibration,
+                one.smooth_calibration,
+                one.prevalence,
+                one.net_benefit,
+                place,
+            )
+            for name, one in zip(self.scored_classes, cohort.scores.curves)
+            if len(self.scored_classes) <= _MOST_LISTED
+        ]
 
     def decision_rule(self, scores: ClassScores) -> str:
         primary, threshold, aim = self.record.primary, self.record.headline.threshold, self.outcome.aim
         if primary.has_fixed_decision_rule:
-            return "The classifier made its calls by its own rule, with no threshold chosen for this task."
+            return "The classifier assigned classes by its own rule, with no threshold chosen for this task."
         if not self.positive:
             relative = "" if primary.is_network else " relative to its proportion of the training lesions"
-            return f"A lesion was called the class whose probability was highest{relative}."
+            return f"A lesion was assigned to the class whose probability was highest{relative}."
         if threshold is None:
             return ""
         if aim:
             purpose = f"fixed on training patients for a {aim.metric} of {100 * aim.value:g}%"
         elif primary.is_network:
-            purpose = "that picks the likelier class"
+            purpose = "that picked the likelier class"
         else:
             purpose = "set at that class's proportion of the training lesions"
-        rule = f"A lesion was called {self.positive} above a probability of {number(threshold)}"
+        rule = f"A lesion was classified as {self.positive} above a probability of {number(threshold)}"
         if scores.folds == 1:
             return f"{rule}, a threshold {purpose}."
         if primary.is_network and not aim:
             return f"{rule}, in every fold."
         return (
-            f"Each fold's model called a lesion {self.positive} above a threshold of its own, {purpose}. "
-            f"The final model's threshold is a probability of {number(threshold)}."
+            f"Each fold's model classified a lesion as {self.positive} above a threshold of its own, {purpose}. "
+            f"The final model's threshold was a probability of {number(threshold)}."
         )
 
     def further_results(self, scores: ClassScores) -> list[str]:
-        return [*_rates_sentences(self.outcome, scores), self._calibration(scores)]
+        # Counts stand beside a rate only where they give that very rate.
+        has_fractions = self.positive and scores.repeats == 1
+        fractions = scores.counts.by_class[0].rates if scores.counts and has_fractions else {}
+        rates: list[str] = []
+        for key, name in _RATES.items():
+            if key in scores.metrics and known(scores.metrics[key]):
+                fraction = f"{fractions[key].count} of {fractions[key].total}; " if fractions else ""
+                rate = percent(scores.metrics[key]).replace("(", f"({fraction}")
+                rates.append(f"{name} {rate}" if rates else f"{name} was {rate}")
+        scope = "Across sites, the" if scores.within_score else "The"
+        return [f"{scope} {'' if self.positive else 'macro-averaged '}{in_words(rates)}."]
 
-    def _calibration(self, scores: ClassScores) -> str:
-        names = {
-            "calibration_slope": "calibration slope",
-            "calibration_intercept": "calibration intercept",
-            "brier": "Brier score",
-        }
+    def calibration_results(self, scores: ClassScores) -> list[str]:
+        names = {"calibration_slope": "calibration slope", "calibration_intercept": "intercept", "brier": "Brier score"}
         measures = [
-            f"the {name} was {with_ci(scores.metrics[key], 3 if key == 'brier' else 2)}"
+            (name, with_ci(scores.metrics[key], 2))
             for key, name in names.items()
-            if key in scores.metrics and known(scores.metrics[key])
+            if known(scores.metrics.get(key, UNKNOWN))
         ]
-        subject = "For the predicted probabilities" if self.positive else "As means over the classes"
-        return f"{subject}, {'; '.join(measures)}." if measures else ""
+        mean = "" if self.positive else "mean "
+        stated = [f"the {mean}{name} {'' if place else 'was '}{value}" for place, (name, value) in enumerate(measures)]
+        return [in_words(stated)] if stated else []
 
-    def miscalibration(self, scores: ClassScores) -> str:
-        """A sentence for each class whose calibration intercept is not 0, by its interval."""
-        sentences = []
+    def miscalibration(self, scores: ClassScores) -> list[str]:
+        """A clause for each class whose calibration intercept is not 0, by its interval."""
+        clauses = []
         for name, metrics, curves in zip(self.scored_classes, scores.by_class or [scores.metrics], scores.curves):
             intercept = metrics.get("calibration_intercept")
             if not intercept or not (round(intercept.low, 2) > 0 or round(intercept.high, 2) < 0):
                 continue
-            predicted, observed = f"{curves.mean_probability:.0%}", f"{curves.prevalence:.0%}"
+            predicted, observed = percent(curves.mean_probability), percent(curves.prevalence)
             if predicted != observed:
-                sentences.append(
-                    f"Its probabilities of {name} are too {'low' if intercept.estimate > 0 else 'high'}: {predicted} "
-                    f"on average, where {observed} is the observed proportion; the calibration intercept is "
-                    f"{with_ci(intercept, 2)}."
+                clauses.append(
+                    f"the predicted probabilities of {name} were too {'low' if intercept.estimate > 0 else 'high'} "
+                    f"({predicted} on average, against an observed proportion of {observed})"
                 )
-        return " ".join(sentences)
+        return clauses
 
     def in_practice(self, scores: ClassScores) -> str:
-        sensitivity, specificity = (
-            f"a {key} {self._of_class()} of {scores.metrics[key].estimate:.0%}"
-            for key in ("sensitivity", "specificity")
-        )
-        return f"calls have {sensitivity} and {specificity}"
+        sensitivity, specificity = (percent(scores.metrics[key].estimate) for key in ("sensitivity", "specificity"))
+        mean = "" if self.positive else "macro-averaged "
+        return f"the {mean}sensitivity was {sensitivity} and the specificity {specificity}"
 
     def direction(self, group: int | None, *, rises: bool) -> str:
         classes = self.outcome.shown_classes
@@ -197,39 +232,7 @@ class ClassPresenter(Presenter):
         return [(f"Probability of {self.positive}", {f"{p:g}": math.log(p / (1 - p)) for p in PROBABILITIES})]
 
     def calibration_shown(self, scores: ClassScores) -> str:
-        return "The calibration plot, and the Brier score in the table of scores."
-
-
-def _rates_sentences(outcome: Classes, scores: ClassScores) -> list[str]:
-    """Sentences on sensitivity and the other rates. Counts stand beside a rate only where they give that very rate."""
-    counts = scores.counts
-    fractions = counts.by_class[0].rates if counts and outcome.positive and scores.repeats == 1 else {}
-    rates = []
-    for key, name in _RATES.items():
-        if key in scores.metrics and known(scores.metrics[key]):
-            fraction = f"{fractions[key].count} of {fractions[key].total}; " if fractions else ""
-            rates.append(f"{name} {_with_details(scores.metrics[key], fraction)}")
-    subject = f"For {outcome.shown_classes[1]}" if outcome.positive else "As means over the classes"
-    across = " and across sites" if scores.within_score else ""
-    averaged = f", on average over {scores.repeats} repeats" if scores.repeats > 1 else ""
-    sentences = [f"{subject}{across}, the calls had {', '.join(rates[:-1])} and {rates[-1]}{averaged}."]
-    if not counts or fractions:
-        return sentences
-    when = f"In the first of {scores.repeats} repeats" if scores.repeats > 1 else "In all"
-    if not outcome.positive:
-        lesions = counted(counts.accuracy.total, "lesion")
-        return [*sentences, f"{when}, {counts.accuracy.count} of {lesions} were called correctly."]
-    calls = counts.by_class[0]
-    return [
-        *sentences,
-        f"{when} there were {counted(calls.true_positives, 'true positive')}, "
-        f"{counted(calls.false_negatives, 'false negative')}, {counted(calls.true_negatives, 'true negative')} and "
-        f"{counted(calls.false_positives, 'false positive')}.",
-    ]
-
-
-def _with_details(rate: Estimate, fraction: str) -> str:
-    return f"{percent(rate.estimate)} ({fraction}95% CI {percent(rate.low)} to {percent(rate.high)})"
+        return "The calibration plot, and the Brier score in the table of performance."
 
 
 def _counts_table(evaluation: Evaluation, scores: ClassScores, classes: Sequence[str]) -> Table | None:
@@ -252,12 +255,10 @@ def _counts_table(evaluation: Evaluation, scores: ClassScores, classes: Sequence
         )
     return Table(
         f"{evaluation.prefix}counts",
-        f"The primary model's calls {evaluation.place}, as numbers of {' and of '.join(matrices).lower()}.",
-        ["True class", *(f"Called {name}" for name in classes)],
+        f"True and predicted classes {evaluation.place}, as numbers of {' and of '.join(matrices).lower()}.",
+        ["True class", *(f"Predicted {name}" for name in classes)],
         rows,
         note,
-        in_body=True,
-        in_terminal=True,
     )
 
 
@@ -275,5 +276,4 @@ def _by_class_table(
         [Row([name, *(metrics[key] for key in keys)]) for name, metrics in zip(classes, scores.by_class)],
         f"In brackets: 95% confidence intervals. {_PREDICTIVE_VALUES}",
         digits=2,
-        in_body=True,
     )

@@ -1,9 +1,11 @@
 """What a report has to know about a kind of outcome. Each kind has a subclass in this folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from featurekit.analyses.performance.risks import Risks
 from featurekit.analyses.record import Evaluation, Record
+from featurekit.evaluation.intervals import Estimate
 from featurekit.report.parts import Block, Figure
 
 #: An axis of predictions: its title, and the linear score at each of its labels.
@@ -24,7 +26,6 @@ class Presenter:
     # Each of these fills the gap in a sentence.
     output_noun: ClassVar[str]  # "Mean change in ..."
     below_chance: ClassVar[str]  # "The interval lies below chance: ..."
-    scored_noun: ClassVar[str] = "lesion"  # "Comparing only ...s of the same site"
     evidence_colours: ClassVar[str]  # "Below each crop is the evidence: ..."
     explained_score: ClassVar[str]  # "This slice raises ..."
     higher_in: ClassVar[str]  # heads the group in which a column of the table is highest
@@ -33,7 +34,8 @@ class Presenter:
     # A subclass sets these from its outcome.
     title: str  # of the page
     convention: str  # what a reader must know to read the scores
-    achievement: str  # "the model ... of 0.81", so it ends in the leading metric's name
+    purpose: str  # "A model was developed to ..."
+    score_title: str  # "The ... was 0.81", which is the leading metric and what it is of
     effect_name: str  # what a coefficient of the clinical model is shown as
     linear_score: str  # "The model's score, which is ..."
 
@@ -62,12 +64,25 @@ class Presenter:
         """The tables that follow the table of scores, some of them folded."""
         return []
 
-    def figures(self, evaluation: Evaluation) -> list[Figure]:
-        """The figures of one set of patients, the main one first."""
+    def measures(self, scores: Any) -> dict[str, Estimate]:
+        """The rows of the manuscript's table of performance that follow the leading metric, by title."""
+        titles = self.score_rows(scores, "").items()
+        return {title: scores.metrics[key] for key, title in titles if key != self.metric.key and key in scores.metrics}
+
+    def main_figures(self, cohorts: Sequence[Evaluation]) -> list[Figure]:
+        """The figure of how well the model tells patients apart, with a panel for each cohort."""
         raise NotImplementedError
 
+    def further_figures(self, cohorts: Sequence[Evaluation]) -> list[Figure]:
+        """Figures that only the page has."""
+        return []
+
+    def risks(self, cohort: Evaluation) -> list[Risks]:
+        """The predicted probabilities that can be calibrated and acted on, such as those at each horizon."""
+        return []
+
     def basis(self, scores: Any) -> str:
-        """What follows "of 60 patients", where their number alone does not say how much a score rests on."""
+        """What follows "60 patients", where their number alone does not say how much a score rests on."""
         return ""
 
     def decision_rule(self, scores: Any) -> str:
@@ -75,15 +90,19 @@ class Presenter:
         return ""
 
     def further_results(self, scores: Any) -> list[str]:
-        """Sentences on the metrics after the leading one, and on calibration."""
+        """Sentences on the metrics after the leading one."""
         raise NotImplementedError
 
-    def miscalibration(self, scores: Any) -> str:
-        """Sentences on predictions that are too high or too low, if they are."""
+    def calibration_results(self, scores: Any) -> list[str]:
+        """Clauses on calibration, each of which can begin a sentence."""
+        raise NotImplementedError
+
+    def miscalibration(self, scores: Any) -> list[str]:
+        """Clauses on predictions that were too high or too low, if they were."""
         raise NotImplementedError
 
     def in_practice(self, scores: Any) -> str:
-        """What follows "Its" in the answer, when there is no simpler model to compare with."""
+        """A clause on the most telling of the other metrics, for the answer and the abstract."""
         raise NotImplementedError
 
     def calibration_shown(self, scores: Any) -> str:

@@ -1,6 +1,7 @@
 """Matching an export's images, masks and diagnoses into manifest rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from featurekit.cohort.export.diagnoses import Diagnosis
@@ -9,8 +10,10 @@ from featurekit.cohort.export.mask_pairing import ImageMaskPair, pair_masks_with
 from featurekit.cohort.export.named_files import FileFinder, pair_named, sheets_naming_files
 from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.path_parsing import parse_paths
-from featurekit.cohort.export.patients import PatientIndex
+from featurekit.cohort.export.patients import Patient, PatientIndex
 from featurekit.cohort.export.proposal import ProposedRow, StructureSelection, propose_rows
+from featurekit.cohort.manifest import id_key
+from featurekit.cohort.unlisted import Unlisted
 
 
 def match_export(
@@ -21,8 +24,8 @@ def match_export(
     structures: StructureSelection,
     masks: str,
     notes: Notes,
-) -> list[ProposedRow]:
-    """Match images, masks and diagnoses into proposed manifest rows, and note whatever is left over.
+) -> tuple[list[ProposedRow], list[Unlisted]]:
+    """Match images, masks and diagnoses into proposed manifest rows, and list and note whatever is left over.
 
     `masks` is "own", "shared" or "none".
     """
@@ -69,4 +72,42 @@ def match_export(
         header = row.pair.picture.header
         if row.pair.patient.name not in known and not (header and header.patient_id == row.pair.patient.name):
             notes.add("Patient IDs taken from paths; all of one patient's rows must share theirs", row.patient_id)
-    return rows
+    in_sheets = {register.patients[picture] for picture in named} | of_patients.keys()
+    unlisted = _absent_patients(rows, diagnoses, of_patients, in_sheets if by_file else None, register)
+    unpaired = [outline for outline in outlines if outline not in used and not by_file]
+    return rows, unlisted + _absent_lesions(rows, by_file, unpaired, register)
+
+
+def _absent_patients(
+    rows: Sequence[ProposedRow],
+    diagnoses: Sequence[Diagnosis],
+    of_patients: Mapping[Patient, Sequence[Diagnosis]],
+    in_sheets: set[Patient] | None,
+    register: PatientIndex,
+) -> list[Unlisted]:
+    """The patients of the export or the sheets who got no row. Sheets that name files choose those `in_sheets`."""
+    present = {row.pair.patient for row in rows}
+    with_images = dict.fromkeys(register.patients.values())
+    unlisted = []
+    for patient in with_images:
+        if patient not in present:
+            is_wanted = in_sheets is None or patient in in_sheets
+            unlisted.append(Unlisted(patient.name, "no usable mask" if is_wanted else "no complete row in the sheet"))
+    found = {row for theirs in of_patients.values() for row in theirs} | {one for row in rows for one in row.pair.rows}
+    names = {id_key(patient.name) for patient in with_images} | {id_key(row.patient) for row in found}
+    without_images = {id_key(row.patient): row.patient for row in diagnoses if row.patient and row not in found}
+    return unlisted + [Unlisted(name, "no image") for key, name in without_images.items() if key not in names]
+
+
+def _absent_lesions(
+    rows: Sequence[ProposedRow], by_file: Sequence[Diagnosis], unpaired: Sequence[ExportMask], register: PatientIndex
+) -> list[Unlisted]:
+    """The further lesions of patients who got a row. With several phases, a file that is left over need not be one."""
+    if len({row.phase for row in rows}) > 1:
+        return []
+    counts, paired = Counter(row.patient_id for row in rows), {one for row in rows for one in row.pair.rows}
+    of_patient = {row.pair.patient: row.patient_id for row in rows}
+    of_name = {one.patient: row.patient_id for row in rows for one in row.pair.rows if one.patient}
+    absent = [(of_name.get(one.patient), "no image or mask") for one in by_file if one not in paired]
+    absent += [(of_patient.get(register.patients[one]), "no image") for one in unpaired if one in register.patients]
+    return [Unlisted(patient_id, reason, counts[patient_id]) for patient_id, reason in absent if patient_id]

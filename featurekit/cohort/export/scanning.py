@@ -15,6 +15,7 @@ from featurekit.cohort.export.patient_matching import match_export
 from featurekit.cohort.export.proposal import ProposedRow, StructureSelection
 from featurekit.cohort.export.roles import FileRoleRules, Parts, parts_of
 from featurekit.cohort.follow_up import FOLLOW_UP_COLUMNS
+from featurekit.cohort.unlisted import write_unlisted
 from featurekit.errors import InputError, counted, listed
 from featurekit.storage import write, write_csv
 
@@ -84,7 +85,7 @@ def scan(
     )
     pictures, outlines = take_inventory(root, roles, parallel.worker_count(workers), notes)
     outlines = [] if masks == "none" else outlines
-    rows = match_export(root, pictures, outlines, diagnoses, structures, masks, notes)
+    rows, unlisted = match_export(root, pictures, outlines, diagnoses, structures, masks, notes)
     if not rows:
         advice = (
             f"{root} holds no image that could be listed. Check the folder. If the images and masks are there, name "
@@ -95,6 +96,7 @@ def scan(
     columns = dict.fromkeys(name for cells in table for name in cells)
     header = [name for name in columns if name == "label" or any(cells.get(name) for cells in table)]
     write_csv(manifest, header, ([cells.get(name, "") for name in header] for cells in table))
+    write_unlisted(manifest, unlisted)
     save_outcome_name(manifest, header_of_outcome(diagnoses), notes)
     scanned = Scanned(manifest, len(rows), len({row.patient_id for row in rows}), notes.by_kind())
     write(scanned.notes_file, "\n".join([*scanned.listing(), ""]))

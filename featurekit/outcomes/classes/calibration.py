@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from featurekit.evaluation.calibration_curve import is_constant
 from featurekit.evaluation.intervals import REFIT_INFLATION, UNKNOWN, Estimate, wald_interval
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes.classes.logistic import Logistic
@@ -18,7 +19,7 @@ def calibration_slope(predictions: Predictions, which: int) -> Estimate:
     It is the slope of a logistic regression of the truth on the predicted log odds. Below 1 is overconfident.
     """
     truth, log_odds = _truth_and_log_odds(predictions, which)
-    if truth.all() or not truth.any():
+    if truth.all() or not truth.any() or is_constant(predictions, log_odds.reshape(predictions.repeats, -1)):
         return UNKNOWN
     positives, negatives = log_odds[truth], log_odds[~truth]
     if positives.min() >= negatives.max() or positives.max() <= negatives.min():

@@ -3,12 +3,13 @@
 import msgspec
 import numpy as np
 
+from featurekit.evaluation.calibration_curve import CalibrationCurve, calibration_curve
 from featurekit.evaluation.intervals import safe_divide
+from featurekit.evaluation.net_benefit import THRESHOLDS, DecisionCurve, decision_curve
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes.classes.metrics import probabilities_of
 
 _GRID = np.linspace(0, 1, 201)
-_THRESHOLDS = np.linspace(0.01, 0.99, 99)
 _MOST_ROC_POINTS = 500
 _PER_BIN, _MOST_BINS = 15, 10
 
@@ -21,7 +22,8 @@ class Curves(msgspec.Struct, kw_only=True):
     roc: list[list[float]]
     precision_recall: list[list[float]]
     calibration: list[list[float]]
-    net_benefit: list[list[float]]
+    smooth_calibration: CalibrationCurve | None = None
+    net_benefit: DecisionCurve
 
 
 def curves(predictions: Predictions, which: int) -> Curves:
@@ -37,16 +39,22 @@ def curves(predictions: Predictions, which: int) -> Curves:
         precisions.append(safe_divide(tp, tp + fp)[reached])
     truth, pooled = np.tile(positive, len(scores)), scores.ravel()
     bins = np.array_split(np.argsort(pooled, kind="stable"), np.clip(len(positive) // _PER_BIN, 2, _MOST_BINS))
-    flagged = pooled >= _THRESHOLDS[:, None]
-    benefit = (flagged & truth).mean(axis=1) - (flagged & ~truth).mean(axis=1) * _THRESHOLDS / (1 - _THRESHOLDS)
     return Curves(
         prevalence=float(positive.mean()),
         mean_probability=float(pooled.mean()),
         roc=roc(predictions, which),
         precision_recall=np.array([_GRID, np.mean(precisions, axis=0)]).round(4).tolist(),
         calibration=np.array([(pooled[rows].mean(), truth[rows].mean()) for rows in bins]).T.round(4).tolist(),
-        net_benefit=np.array([_THRESHOLDS, benefit]).round(4).tolist(),
+        smooth_calibration=calibration_curve(predictions, scores, positive),
+        net_benefit=net_benefit_of(predictions, which),
     )
+
+
+def net_benefit_of(predictions: Predictions, which: int) -> DecisionCurve:
+    """Return the decision curve of class `which`."""
+    treated = probabilities_of(predictions)[:, None, :, which] >= THRESHOLDS[:, None]
+    true_positives = treated & (predictions.samples.targets == which)
+    return decision_curve(treated.mean(axis=-1), safe_divide(true_positives.sum(axis=-1), treated.sum(axis=-1)))
 
 
 def roc(predictions: Predictions, which: int) -> list[list[float]]:

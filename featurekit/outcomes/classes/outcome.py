@@ -13,11 +13,12 @@ from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.cohort.phases import natural_sort_key
 from featurekit.errors import InputError, Note, Problem, counted, listed
 from featurekit.evaluation.likelihood import Coefficients, Likelihood
+from featurekit.evaluation.net_benefit import DecisionCurve
 from featurekit.evaluation.samples import Predictions, Samples
 from featurekit.outcomes.base import ExampleCase, Metric, Outcome, Scores, StandardError, Terms
 from featurekit.outcomes.classes import delong, denominators, labels, metrics, scores
 from featurekit.outcomes.classes.counts import count_predictions
-from featurekit.outcomes.classes.curves import curves, roc
+from featurekit.outcomes.classes.curves import curves, net_benefit_of, roc
 from featurekit.outcomes.classes.labels import BUILT_IN
 from featurekit.outcomes.classes.logistic import ClassLikelihood, Logistic, logistic_regression
 from featurekit.outcomes.classes.softmax import PredictClass, Softmax, calibrate
@@ -294,6 +295,9 @@ class Classes(Outcome, frozen=True, tag="classes"):
     def roc(self, predictions: Predictions) -> list[list[float]] | None:
         return roc(predictions, 1) if self.positive and self.can_score(predictions.samples.targets) else None
 
+    def decision_curves(self, predictions: Predictions) -> list[DecisionCurve]:
+        return [net_benefit_of(predictions, 1)] if self.positive else []
+
     def point_scores(self, predictions: Predictions) -> dict[str, Any]:
         return scores.point_scores(predictions)
 
@@ -315,10 +319,9 @@ class Classes(Outcome, frozen=True, tag="classes"):
         finding = (
             f"A threshold was fixed on only {counted(min(lesions), 'lesion')} of the class {name}, and a "
             f"{self.aim.metric} of "
-            f"{self.aim.value:g} needs {fewest_lesions_for(self.aim)}. Expect a lower {self.aim.metric} than that in "
-            "new patients."
+            f"{self.aim.value:g} needs {fewest_lesions_for(self.aim)}."
         )
-        return [Note.on_method(finding)]
+        return [Note.on_method(finding, f"Expect a lower {self.aim.metric} than that in new patients.")]
 
     @property
     def output_header(self) -> list[str]:

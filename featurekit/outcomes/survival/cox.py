@@ -149,16 +149,34 @@ def hazard_ratio(patients: Predictions) -> Estimate:
     its training set, leaving the others for its test fold. That would bias the ratio down, to well below 1 without any
     signal.
     """
-    samples = patients.samples
-    times, events = samples.targets[:, TIME], samples.targets[:, EVENT] > 0
-    fits = []
-    for risks, folds, strata in zip(patients.outputs[..., 0], patients.folds, patients.fold_strata(within_sites=True)):
-        design = _scale_by_fold(risks, folds)[None, :, None]
-        fits.append(fit_cox(design, times[None], events[None], strata=strata, prior_deviation=_FLAT_PRIOR))
-    slope, error = np.mean(fits, axis=0).ravel()
+    scaled = list(map(_scale_by_fold, patients.outputs[..., 0], patients.folds))
+    return _exponential(_slope(patients, scaled, within_sites=True))
+
+
+def group_hazard_ratio(patients: Predictions, high_risk: np.ndarray) -> Estimate:
+    """Return the hazard ratio of the first repeat's high against its low risk, stratified by fold and site."""
+    return _exponential(_slope(patients, [high_risk.astype(float)], within_sites=True))
+
+
+def calibration_slope(patients: Predictions) -> Estimate:
+    """Return the slope of a Cox regression on the predicted log hazard. Below 1, the risks are too far apart."""
+    return _slope(patients, list(patients.outputs[..., 0]), within_sites=False)
+
+
+def _slope(patients: Predictions, by_repeat: Sequence[np.ndarray], *, within_sites: bool) -> Estimate:
+    """The slope of a Cox regression on one value, stratified by fold, as the mean over repeats."""
+    times, events = patients.samples.targets[:, TIME], patients.samples.targets[:, EVENT] > 0
+    fits = [
+        fit_cox(values[None, :, None], times[None], events[None], strata=strata, prior_deviation=_FLAT_PRIOR)
+        for values, strata in zip(by_repeat, patients.fold_strata(within_sites=within_sites))
+    ]
+    slope, error = np.mean(fits, axis=0).ravel().tolist()
     if not error < _LARGEST_ERROR:
         return UNKNOWN
-    logs = wald_interval(slope, error * (REFIT_INFLATION if patients.refitted else 1))
+    return wald_interval(slope, error * (REFIT_INFLATION if patients.refitted else 1))
+
+
+def _exponential(logs: Estimate) -> Estimate:
     return Estimate(math.exp(logs.estimate), math.exp(logs.low), math.exp(logs.high))
 
 

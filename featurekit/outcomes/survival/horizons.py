@@ -10,10 +10,18 @@ import math
 
 import numpy as np
 
+from featurekit.evaluation.calibration_curve import calibration_curve
 from featurekit.evaluation.intervals import UNKNOWN, concordance_from_draws, proportion_interval, safe_divide
+from featurekit.evaluation.net_benefit import THRESHOLDS, DecisionCurve, decision_curve
 from featurekit.evaluation.samples import Predictions
 from featurekit.outcomes.classes.metrics import concordant_pairs
-from featurekit.outcomes.survival.kaplan_meier import ROUND_TIMES, censoring_weights, survival_estimate, uncensored_at
+from featurekit.outcomes.survival.kaplan_meier import (
+    ROUND_TIMES,
+    censoring_weights,
+    survival_at,
+    survival_estimate,
+    uncensored_at,
+)
 from featurekit.outcomes.survival.scores import CalibrationPoint, HorizonScores
 
 #: With fewer events until a horizon, or fewer patients beyond it, its AUC and Brier score are not reported.
@@ -51,7 +59,7 @@ def scores_at_horizon(horizon: float, predictions: Predictions, column: int, wei
     survival = predictions.outputs[..., column]
     cases, controls = events & (times <= horizon), times > horizon
     observed = survival_estimate(times, events, horizon)
-    auc, brier, null_brier, calibration = UNKNOWN, UNKNOWN, math.nan, []
+    auc, brier, null_brier, calibration, smooth, benefit = UNKNOWN, UNKNOWN, math.nan, [], None, []
     smaller_side = int(min(cases.sum(), controls.sum()))
     if smaller_side >= FEWEST_ON_EACH_SIDE:
         ipcw = weights * _inverse_censoring(times, events, horizon, weights)
@@ -61,6 +69,8 @@ def scores_at_horizon(horizon: float, predictions: Predictions, column: int, wei
         brier = proportion_interval(shares @ squared_errors, predictions, int(cases.sum() + controls.sum()))
         null_brier = float(shares[0] @ (observed.estimate - controls) ** 2)
         calibration = _calibration(times, events, horizon, survival[0])
+        smooth = calibration_curve(predictions, survival, controls, ipcw[0])
+        benefit = net_benefit_at(horizon, predictions, column)
     return HorizonScores(
         time=float(horizon),
         events=int(cases.sum()),
@@ -71,7 +81,16 @@ def scores_at_horizon(horizon: float, predictions: Predictions, column: int, wei
         predicted=float(survival.mean()),
         observed=observed,
         calibration=calibration,
+        smooth_calibration=smooth,
+        net_benefit=benefit,
     )
+
+
+def net_benefit_at(horizon: float, predictions: Predictions, column: int) -> DecisionCurve:
+    """The decision curve at a horizon, with the Kaplan-Meier risk of those who are treated (Vickers et al., 2008)."""
+    times, events = predictions.samples.targets[:, 0], predictions.samples.targets[:, 1] != 0
+    treated = 1 - predictions.outputs[:, None, :, column] >= THRESHOLDS[:, None]
+    return decision_curve(treated.mean(axis=-1), 1 - survival_at(times, events, [horizon], treated)[..., 0])
 
 
 def _smaller_side(times: np.ndarray, events: np.ndarray, horizons: np.ndarray) -> np.ndarray:

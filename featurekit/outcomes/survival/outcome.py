@@ -11,6 +11,7 @@ from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.errors import InputError, Note, Problem, counted
 from featurekit.evaluation.intervals import UNKNOWN, bootstrap_weights, concordance_from_draws
 from featurekit.evaluation.likelihood import Coefficients, Likelihood, ScoreTest
+from featurekit.evaluation.net_benefit import DecisionCurve
 from featurekit.evaluation.samples import Predictions, Samples, group_means, integer_codes
 from featurekit.outcomes.base import ExampleCase, Metric, Outcome, Scores, StandardError, Terms
 from featurekit.outcomes.operating_point import refuse_operating_point
@@ -18,8 +19,14 @@ from featurekit.outcomes.small_sample import SmallSample, check_sample_size
 from featurekit.outcomes.survival import baseline, concordance, kaplan_meier, residuals, sheet
 from featurekit.outcomes.survival.baseline import FIRST_HORIZON, HIGH_RISK, RISK, BaselineHazard, format_time
 from featurekit.outcomes.survival.breslow import BreslowLikelihood
-from featurekit.outcomes.survival.cox import fit_cox, hazard_ratio, proportional_hazards_tests
-from featurekit.outcomes.survival.horizons import default_horizons, scores_at_horizon
+from featurekit.outcomes.survival.cox import (
+    calibration_slope,
+    fit_cox,
+    group_hazard_ratio,
+    hazard_ratio,
+    proportional_hazards_tests,
+)
+from featurekit.outcomes.survival.horizons import default_horizons, net_benefit_at, scores_at_horizon
 from featurekit.outcomes.survival.patients import (
     EVENT,
     PATIENT,
@@ -100,7 +107,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
         median = float(np.median(times))
         if 1 / _UNIT_MISMATCH_FACTOR < median / self.median_time < _UNIT_MISMATCH_FACTOR:
             return []
-        finding = f"The median time is {median:.4g} here, and was {self.median_time:.4g} in training."
+        finding = f"The median time was {median:.4g} in this cohort, and {self.median_time:.4g} in training."
         advice = (
             "If the unit is another, convert it: the C-index holds in any unit, but every score at a horizon is then "
             "wrong."
@@ -240,12 +247,14 @@ class Survival(Outcome, frozen=True, tag="survival"):
             "c_index": self.estimate(patients, seed),
             "uno_c": concordance_from_draws(_uno_draws(patients, weights), patients, support),
             "hazard_ratio": hazard_ratio(patients) if support else UNKNOWN,
+            "calibration_slope": calibration_slope(patients) if support else UNKNOWN,
         }
         high_risk = patients.outputs[0, :, HIGH_RISK] > 0
         risk_groups, at_risk_times = kaplan_meier.risk_groups(times, events, high_risk)
         # In a cross-validation each patient's group was made with the others' outcomes, which the test does not allow.
         sites = patients.samples.sites
         logrank_p = None if patients.refitted else kaplan_meier.logrank_p(times, events, high_risk, sites)
+        counted_times = times[events & (times < times.max())]  # an event needs someone who outlived it
         return {
             "metrics": metrics,
             "events": int(events.sum()),
@@ -257,7 +266,13 @@ class Survival(Outcome, frozen=True, tag="survival"):
             "risk_groups": risk_groups,
             "at_risk_times": at_risk_times,
             "logrank_p": logrank_p,
+            "group_hazard_ratio": group_hazard_ratio(patients, high_risk) if support else None,
+            "uno_time": float(counted_times.max()) if counted_times.size else None,
         }
+
+    def decision_curves(self, predictions: Predictions) -> list[DecisionCurve]:
+        patients = by_patient(predictions)
+        return [net_benefit_at(time, patients, column) for column, time in enumerate(self.horizons, FIRST_HORIZON)]
 
     def small_sample(self, samples: Samples) -> SmallSample | None:
         _, events = follow_up(samples.targets)

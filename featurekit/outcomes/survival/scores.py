@@ -2,7 +2,9 @@
 
 import msgspec
 
+from featurekit.evaluation.calibration_curve import CalibrationCurve
 from featurekit.evaluation.intervals import Estimate
+from featurekit.evaluation.net_benefit import DecisionCurve
 from featurekit.outcomes.base import Scores
 
 
@@ -29,6 +31,8 @@ class HorizonScores(msgspec.Struct):
     predicted: float  # the mean predicted survival
     observed: Estimate
     calibration: list[CalibrationPoint]
+    smooth_calibration: CalibrationCurve | None = None  # of the survival
+    net_benefit: DecisionCurve = []  # of treating by the risk of an event until then
 
 
 class RiskGroup(msgspec.Struct):
@@ -49,7 +53,7 @@ class RiskGroup(msgspec.Struct):
 class SurvivalScores(Scores, kw_only=True):
     """The scores of a survival model.
 
-    `metrics` has c_index, uno_c and hazard_ratio (per standard deviation of risk).
+    `metrics` has c_index, uno_c, hazard_ratio (per standard deviation of risk) and calibration_slope.
     """
 
     events: int
@@ -59,3 +63,5 @@ class SurvivalScores(Scores, kw_only=True):
     risk_groups: list[RiskGroup]
     at_risk_times: list[float]
     logrank_p: float | None  # between those groups, stratified by site
+    group_hazard_ratio: Estimate | None = None  # of high against low risk, stratified by site and fold
+    uno_time: float | None = None  # that of the last event which counts in Uno's C

@@ -60,7 +60,12 @@ def _results_from_format_2(stored: Stored) -> Stored:
         Note(text, "synthetic", paper=text) if text.startswith("This cohort is synthetic") else Note(text)
         for text in stored["notes"]
     ]
-    return stored | {"primary_model": to_jsonable(primary), "note_details": to_jsonable(notes)}
+    recipes = stored["backbones"].values()
+    return stored | {
+        "primary_model": to_jsonable(primary),
+        "note_details": to_jsonable(notes),
+        "published_weights": bool(recipes) and all(recipe["published"] for recipe in recipes),
+    }
 
 
 def _primary_model(names: Stored, settings: Stored) -> ModelSpec:

@@ -1,95 +1,56 @@
-"""The METRICS checklist (Kocak et al., 2024) in our own words (tables/metrics-checklist.csv).
+"""METRICS, a score for the quality of radiomics studies (Kocak et al., 2024), in our own words."""
 
-An item is met only if the study's record proves all of it. Where it proves a part, or where something may have been
-done before featurekit saw the data, the answer is left to the authors.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Sequence
 from typing import Any
 
 from featurekit.analyses.acquisition import Acquisition
 from featurekit.analyses.by_site import Sites
-from featurekit.analyses.comparators import comparisons_on
+from featurekit.analyses.checklists.items import (
+    BEFORE_THE_TABLE,
+    IN_TRAINING,
+    UNSCORED,
+    Answer,
+    Guideline,
+    Item,
+    Rule,
+    Status,
+    for_authors,
+    measures_radiomics,
+    reported_in,
+    tested_against,
+)
 from featurekit.analyses.learning_curves import LearningCurves
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.record import Analysis, Methods, Record
+from featurekit.analyses.record import Record
 from featurekit.analyses.robustness import Robustness
 from featurekit.extractors.features import COVARIATES, SITE, SIZE, SUV_MAX
 from featurekit.models.specs import COMPARATORS
 from featurekit.report.formatting import known
-from featurekit.report.parts import Block, Folded, Paragraph, Row, Table
-from featurekit.report.references import cite
-from featurekit.settings import LEAST_DEVIANCE, ONE_STANDARD_ERROR, RADIOMICS
+from featurekit.settings import LEAST_DEVIANCE, ONE_STANDARD_ERROR
 
-
-class Status(StrEnum):
-    """The answer to an item of the checklist, such as met or not met."""
-
-    MET = "Met"
-    NOT_MET = "Not met"
-    NOT_APPLICABLE = "Not applicable"
-    AUTHORS = "Only the authors can say"
-    # Of a condition, which decides whether some items apply.
-    YES = "Yes"
-    NO = "No"
-
-
-#: With where it is met, or why it is not.
-Answer = tuple[Status, str]
-Rule = Callable[[Record[Any]], Answer]
-
-
-@dataclass(frozen=True)
-class Item:
-    """One item of the checklist, with the rule that answers it."""
-
-    number: str  # as METRICS has it; "C1" is its first condition
-    question: str
-    rule: Rule
-
-
-_BEFORE_THE_TABLE = (Status.AUTHORS, "It depends on how the table of features was made.")
-_IN_TRAINING = (Status.AUTHORS, "It belongs to the study that developed the model.")
 _NO_TABLE_OF_FEATURES = (Status.NOT_APPLICABLE, "The network predicts from the images directly.")
-_UNSCORED = (Status.NOT_MET, "The model could not be scored on these patients.")
 
 
-def _for_authors(remark: str) -> Rule:
-    return lambda record: (Status.AUTHORS, remark)
-
-
-def _tested_against(record: Record[Any]) -> set[str]:
-    """The comparators whose difference from the model could be estimated."""
-    comparisons = [one for evaluation in record.evaluations for one in comparisons_on(record, evaluation)]
-    return {comparison.name for comparison in comparisons if known(comparison.gain)}
-
-
-def _measures_radiomics(record: Record[Any]) -> bool:
-    compared = [comparison.name for comparison in comparisons_on(record, record.main_evaluation)]
-    return record.primary.has_radiomics or RADIOMICS in compared
-
-
-def _held_out_source(record: Record[Any]) -> str:
-    return str((record.test or record.headline).source)
+def _held_out_sources(record: Record[Any]) -> set[str]:
+    """Whether each held-out cohort is external, internal or mixed, or blank if that is unknown."""
+    return {cohort.scores.source for cohort in record.cohorts if cohort.is_held_out}
 
 
 def _several_institutions(record: Record[Any]) -> Answer:
-    if record.several_sites or _held_out_source(record) in ("external", "mixed"):
+    if record.several_sites or _held_out_sources(record) & {"external", "mixed"}:
         return Status.AUTHORS, "The data name several sites, but a site need not be an institution."
     return Status.AUTHORS, "The data do not tell sites apart."
 
 
 def _protocol(record: Record[Any]) -> Answer:
     if record.find(Acquisition):
-        return Status.AUTHORS, "The acquisition table has what the headers say. Contrast and timing are not in it."
+        return Status.AUTHORS, "The supplementary methods have what the headers say. Contrast and timing are missing."
     return Status.AUTHORS, "No acquisition parameters were recorded."
 
 
 def _segmented(record: Record[Any]) -> Answer:
     if not record.images:
-        return _BEFORE_THE_TABLE
+        return BEFORE_THE_TABLE
     if record.counts.masked:
         return Status.YES, "Segmentations were used."
     return Status.AUTHORS, "No segmentations were used, but cropping the images beforehand would count."
@@ -106,32 +67,32 @@ def _of_segmentation(remark: str) -> Rule:
 
 def _hand_crafted(record: Record[Any]) -> Answer:
     if not record.images:
-        return _BEFORE_THE_TABLE
-    if _measures_radiomics(record):
+        return BEFORE_THE_TABLE
+    if measures_radiomics(record):
         return Status.YES, f"For {'the primary model' if record.primary.has_radiomics else 'a comparator'}."
     return Status.NO, "No radiomics features were measured."
 
 
 def _preprocessing(record: Record[Any]) -> Answer:
     if not record.images:
-        return _BEFORE_THE_TABLE
-    return Status.AUTHORS, "Methods describe it. Whether it suits these images is a judgement."
+        return BEFORE_THE_TABLE
+    return Status.AUTHORS, "The supplementary methods describe it. Whether it suits these images is a judgement."
 
 
 def _standard_software(record: Record[Any]) -> Answer:
     if not record.images:
-        return _BEFORE_THE_TABLE
-    if not _measures_radiomics(record):
+        return BEFORE_THE_TABLE
+    if not measures_radiomics(record):
         return Status.NOT_APPLICABLE, "No radiomics features were measured."
-    return Status.MET, "Methods, Features (IBSI definitions) and Statistical analysis (software and version)."
+    return Status.MET, "Methods, Model development (IBSI definitions) and Statistical analysis (software)."
 
 
 def _extraction_settings(record: Record[Any]) -> Answer:
     if not record.images:
-        return _BEFORE_THE_TABLE
+        return BEFORE_THE_TABLE
     if record.is_validation:
-        return _IN_TRAINING
-    return Status.MET, "Methods, from Segmentation and preprocessing to Model. results.json has every setting."
+        return IN_TRAINING
+    return Status.MET, "Supplementary methods, from Preprocessing to Model."
 
 
 def _tabular(record: Record[Any]) -> Answer:
@@ -150,27 +111,27 @@ def _unstable_removed(record: Record[Any]) -> Answer:
     if record.primary.is_network:
         return _NO_TABLE_OF_FEATURES
     if record.is_validation:
-        return _IN_TRAINING
+        return IN_TRAINING
     if not record.images:
-        return _BEFORE_THE_TABLE
+        return BEFORE_THE_TABLE
     if not (robustness := record.find(Robustness)):
         return Status.NOT_MET, "The stability of the features was not examined."
     if not robustness.dropped:
         return Status.NOT_MET, "Other outlines were tried, but no feature was removed for that."
     if record.primary.backbone:
         return Status.NOT_MET, "Only radiomics features were screened, and not the primary model's deep features."
-    return Status.MET, "Methods, Validation, and the results under other outlines."
+    return Status.MET, "Supplementary methods, and the results under other outlines."
 
 
 def _redundant_removed(record: Record[Any]) -> Answer:
     if record.primary.is_network:
         return _NO_TABLE_OF_FEATURES
     if record.is_validation:
-        return _IN_TRAINING
+        return IN_TRAINING
     if record.primary.selects_features:
-        return Status.MET, "Methods, Model, and the table of feature selection."
+        return Status.MET, "Supplementary methods, Model, and the table of feature selection."
     if record.primary.uses_lasso:
-        return Status.MET, "Methods, Model."
+        return Status.MET, "Methods, Model development."
     if record.primary.is_own_estimator:
         return Status.AUTHORS, "It depends on the steps of the authors' own estimator."
     if not record.images:
@@ -182,15 +143,15 @@ def _dimensionality(record: Record[Any]) -> Answer:
     if record.primary.is_network:
         return _NO_TABLE_OF_FEATURES
     if record.is_validation:
-        return _IN_TRAINING
-    return Status.AUTHORS, "Methods give the numbers. That they suffice has to be argued."
+        return IN_TRAINING
+    return Status.AUTHORS, "Results set the sample size against the number of features."
 
 
 def _network_robustness(record: Record[Any]) -> Answer:
     if not record.primary.is_network:
         return Status.NOT_APPLICABLE, "The model is no end-to-end network."
     if record.is_validation:
-        return _IN_TRAINING
+        return IN_TRAINING
     return Status.NOT_MET, "The network was not tried on repeated scans, other outlines or perturbed images."
 
 
@@ -203,22 +164,15 @@ def _partition(record: Record[Any]) -> Answer:
         record.primary.uses_lasso and record.settings["penalty"] not in (LEAST_DEVIANCE, ONE_STANDARD_ERROR)
     ):
         return Status.AUTHORS, "Met if the model's settings were not chosen on these patients."
-    if not _has_published_weights(record):
+    if record.primary.backbone and not record.published_weights:
         return Status.AUTHORS, "Met if the backbone's first weights were not trained on any of these patients."
     if record.test or not (record.is_cross_validated or record.test_set_drawn):
         return Status.AUTHORS, "No patient is in two sets, but how and when the test set was chosen is not recorded."
     return Status.MET, "Methods, Validation."
 
 
-def _has_published_weights(record: Record[Any]) -> bool:
-    """Whether every backbone began from published weights. Of one that is trained with its network, it is unknown."""
-    if record.primary.backbone and not record.backbones:
-        return False
-    return all(recipe.published for recipe in record.backbones.values())
-
-
 def _confounding(record: Record[Any]) -> Answer:
-    tested = _tested_against(record) | ({SITE} if record.several_sites else set())
+    tested = tested_against(record) | ({SITE} if record.several_sites else set())
     if examined := [kind.confounder for name, kind in COMPARATORS.items() if name in tested and kind.confounder]:
         return Status.AUTHORS, f"Examined: {', '.join(examined)}. Whether others matter is a judgement."
     return Status.NOT_MET, "No possible confounder was examined."
@@ -226,10 +180,10 @@ def _confounding(record: Record[Any]) -> Answer:
 
 def _suitable_metrics(record: Record[Any]) -> Answer:
     if not known(record.headline.score):
-        return _UNSCORED
-    places = ["The table of scores"]
+        return UNSCORED
+    places = ["The table of performance"]
     if record.outcome.shown_classes:
-        places.append("the confusion matrix")
+        places.append("the ROC curves")
     if record.get(LearningCurves).learning:
         places.append("the learning curves")
     elif record.primary.trains_network and not record.is_validation:
@@ -239,14 +193,14 @@ def _suitable_metrics(record: Record[Any]) -> Answer:
 
 def _uncertainty(record: Record[Any]) -> Answer:
     if not known(record.headline.score):
-        return _UNSCORED
-    return Status.MET, "The table of scores, and Methods, Statistical analysis."
+        return UNSCORED
+    return Status.MET, "The table of performance, and Methods, Statistical analysis."
 
 
 def _calibration(record: Record[Any]) -> Answer:
     scores = record.headline
     if not known(scores.score):
-        return _UNSCORED
+        return UNSCORED
     if shown := presenter_of(record).calibration_shown(scores):
         return Status.MET, shown
     return Status.NOT_MET, "It needs a time horizon with enough events before it and patients beyond it."
@@ -254,60 +208,48 @@ def _calibration(record: Record[Any]) -> Answer:
 
 def _one_image_set(record: Record[Any]) -> Answer:
     if not record.images:
-        return _BEFORE_THE_TABLE
+        return BEFORE_THE_TABLE
     if len(record.counts.phases) <= 1:
-        return Status.MET, "Methods, Imaging: one series of each lesion."
+        return Status.MET, "Methods, Imaging and segmentation: one series of each lesion."
     return Status.NOT_MET, "Several phases or sequences were used, with no paired test against a model of one."
 
 
 def _without_radiomics(record: Record[Any]) -> Answer:
-    tested = _tested_against(record)
+    tested = tested_against(record)
     if usual := [words for name, words in ((SIZE, "lesion size"), (SUV_MAX, "SUVmax")) if name in tested]:
-        return Status.MET, f"The table of comparisons: {' and '.join(usual)}."
+        return Status.MET, f"The table of differences: {' and '.join(usual)}."
     if COVARIATES in tested:
-        return Status.AUTHORS, "Met if the clinical columns in the table of comparisons reflect clinical practice."
-    return Status.NOT_MET, "There is no comparison with lesion size or clinical columns."
+        return Status.AUTHORS, "Met if the clinical variables in the table of differences reflect clinical practice."
+    return Status.NOT_MET, "There is no comparison with lesion size or clinical variables."
 
 
 def _simple_model(record: Record[Any]) -> Answer:
-    if _tested_against(record) & {SIZE, SUV_MAX, COVARIATES}:
-        return Status.MET, "The table of comparisons."
+    if tested_against(record) & {SIZE, SUV_MAX, COVARIATES}:
+        return Status.MET, "The table of differences."
     if any(scores and scores.permutation_p for scores in (record.headline, record.test)):
         return Status.MET, "The permutation test against chance, in Results."
     return Status.NOT_MET, "The model has no test against a simple model, and no permutation test of its own."
 
 
-def _has_fixed_test_set(record: Record[Any]) -> bool:
-    """Whether the authors chose a test set, and it could be scored."""
-    if record.test:
-        return known(record.test.score)
-    return not (record.is_cross_validated or record.test_set_drawn)
-
-
 def _internal_test(record: Record[Any]) -> Answer:
-    if _held_out_source(record) == "external":
+    if _held_out_sources(record) == {"external"}:
         return Status.AUTHORS, "The tested patients are all of other sites. Nested cross-validation can count."
-    if record.is_validation:
-        return Status.AUTHORS, "Met if these patients come from the same source as the training patients."
     if record.test_set_drawn:
-        if not known(record.headline.score):
-            return _UNSCORED
-        return Status.MET, "Methods, Validation, and the table of scores."
-    if _has_fixed_test_set(record):
-        return Status.AUTHORS, "Met if the test set comes from the same source as the training patients."
+        return reported_in("Methods, Validation, and the table of performance")(record)
+    if _held_out_sources(record):
+        return Status.AUTHORS, "Met if a held-out cohort comes from the same source as the training patients."
     return Status.AUTHORS, "No test set was scored. Nested cross-validation can count, if it guided no choice."
 
 
 def _external_test(record: Record[Any]) -> Answer:
-    if (source := _held_out_source(record)) in ("external", "mixed"):
-        who = "The" if source == "external" else "Some of the"
+    sources = _held_out_sources(record)
+    if sources & {"external", "mixed"}:
+        who = "The" if sources == {"external"} else "Some of the"
         return Status.AUTHORS, f"{who} tested patients are of other sites than training. Met if those are institutions."
-    if source == "internal" and (record.is_validation or not record.several_sites):
+    if sources == {"internal"} and (record.is_validation or not record.several_sites):
         return Status.NOT_MET, "The tested patients are all of the sites of training."
-    if record.is_validation:
-        return Status.AUTHORS, "Met if these patients come from another institution than the training patients."
-    if _has_fixed_test_set(record):
-        return Status.AUTHORS, "Met if the test set comes from another institution than the training patients."
+    if sources and (record.validations or not record.test_set_drawn):
+        return Status.AUTHORS, "Met if a held-out cohort comes from another institution than the training patients."
     left_out_scores = [site.left_out_score for site in sites.by_site] if (sites := record.find(Sites)) else []
     if any(score and known(score) for score in left_out_scores):
         return Status.AUTHORS, "Sites were left out in turn (the table of sites). That counts only for institutions."
@@ -315,22 +257,22 @@ def _external_test(record: Record[Any]) -> Answer:
 
 
 #: By category.
-ITEMS: dict[str, Sequence[Item]] = {
+_ITEMS: dict[str, Sequence[Item]] = {
     "Study design": (
         Item(
             "1",
             "A guideline for radiomics or machine learning shaped the design and the report",
-            _for_authors("Filling in this table afterwards does not meet it."),
+            for_authors("Filling in this table afterwards does not meet it."),
         ),
         Item(
             "2",
             "Stated eligibility criteria yield patients like those the model is meant for",
-            _for_authors("Add the criteria to Methods, Patients."),
+            for_authors("Add the criteria to Methods, Patients."),
         ),
         Item(
             "3",
             "The outcome rests on a sound reference standard, which is defined",
-            _for_authors("Add it to Methods, Patients."),
+            for_authors("Add it to Methods, Patients."),
         ),
     ),
     "Imaging data": (
@@ -338,13 +280,13 @@ ITEMS: dict[str, Sequence[Item]] = {
         Item(
             "5",
             "The images were acquired in a way that is established in clinical practice",
-            _for_authors("Name any guideline that the protocol followed."),
+            for_authors("Name any guideline that the protocol followed."),
         ),
         Item("6", "The acquisition is described well enough to repeat it", _protocol),
         Item(
             "7",
             "The time from imaging to the reference standard is stated and fitting",
-            _for_authors("Add it to Methods, Patients."),
+            for_authors("Add it to Methods, Patients."),
         ),
     ),
     "Segmentation": (
@@ -353,7 +295,7 @@ ITEMS: dict[str, Sequence[Item]] = {
         Item(
             "8",
             "How the regions were outlined is described",
-            _of_segmentation("Add it to Methods, Segmentation and preprocessing."),
+            _of_segmentation("Add it to Methods, Imaging and segmentation."),
         ),
         Item(
             "9",
@@ -397,49 +339,25 @@ ITEMS: dict[str, Sequence[Item]] = {
         Item("27", "The model was tested on patients of another institution", _external_test),
     ),
     "Open science": (
-        Item("28", "Images, outlines or features are public", _for_authors("Say where, if they are.")),
+        Item("28", "Images, outlines or features are public", for_authors("Say where, if they are.")),
         Item(
             "29",
             "The code is public, with instructions",
-            _for_authors("It takes the settings in results.json, and any scripts that prepared the data."),
+            for_authors("It takes the settings in results.json, and any scripts that prepared the data."),
         ),
         Item(
             "30",
             "The final model is public, with instructions",
-            _for_authors("A model is shared only once others can obtain it."),
+            for_authors("A model is shared only once others can obtain it."),
         ),
     ),
 }
 
 
-class Checklist(Analysis):
-    """The study set against the items of METRICS, and the software that it was done with."""
-
-    def methods(self, record: Record[Any]) -> list[Paragraph]:
-        versions, uses_torch = record.versions, record.primary.backbone or record.backbones or record.primary.is_network
-        libraries = f"Python {versions['python']}, scikit-learn {versions['scikit-learn']}"
-        libraries += f", PyTorch {versions['torch']}" if uses_torch else ""
-        text = (
-            f"The analysis was done with featurekit {versions['featurekit']} ({libraries}; seed "
-            f"{record.settings['seed']}). A checklist sets it against the items of METRICS ({cite('metrics')})."
-        )
-        gap = "Whether and where the data, the settings and the model are shared."
-        return [Paragraph(Methods.STATISTICS, text, [gap], shows=self.appendix(record))]
-
-    def appendix(self, record: Record[Any]) -> list[Block]:
-        rows = []
-        for category, items in ITEMS.items():
-            rows.append(Row([category], strong=True))
-            for item in items:
-                status, remark = item.rule(record)
-                rows.append(Row([f"{item.number}. {item.question}", status.value, remark]))
-        table = Table(
-            "metrics-checklist",
-            f"The study against the METhodological RadiomICs Score, METRICS ({cite('metrics')}).",
-            ["Item", "Answer", "Where, or why"],
-            rows,
-            "The items are reworded, and keep their numbers. C1 to C5 are the conditions that decide which items "
-            "apply. The answers cover this analysis alone. There is no total score, since that needs the authors' "
-            "answers.",
-        )
-        return [Folded("METRICS checklist", [table])]
+METRICS = Guideline(
+    "METRICS",
+    "metrics",
+    _ITEMS,
+    "C1 to C5 are the conditions that decide which items apply. There is no total score, since that needs the authors' "
+    "answers.",
+)

@@ -1,0 +1,64 @@
+"""A draft of the structured abstract and of the key points, from the stored numbers."""
+
+from typing import Any
+
+from featurekit.analyses.characteristics.cohorts import cohort_names
+from featurekit.analyses.characteristics.flow import set_sizes
+from featurekit.analyses.display_names import images_name
+from featurekit.analyses.models_by_cohort import in_brief
+from featurekit.analyses.performance import presenter_of, score_sentence
+from featurekit.analyses.performance.risks import net_benefit_finding
+from featurekit.analyses.record import Evaluation, Record
+from featurekit.analyses.wording import model_name, synthetic_remark
+from featurekit.report.formatting import capitalised, in_words, joined, known, with_indefinite_article
+from featurekit.report.parts import Paragraph
+
+_DESIGN = "Whether the study was retrospective or prospective, its setting and dates, and the reference standard."
+
+
+def abstract_of(record: Record[Any]) -> list[Paragraph]:
+    """The abstract under its four headings, of which the first and the last are the authors' to write."""
+    results = []
+    for cohort in record.cohorts:
+        results.append(score_sentence(cohort))
+        if cohort in record.leading_cohorts and known(cohort.scores.score):
+            results += [f"{capitalised(presenter_of(cohort.record).in_practice(cohort.scores))}.", in_brief(cohort)]
+            results += [
+                f"{capitalised(clause)}." for clause in presenter_of(cohort.record).miscalibration(cohort.scores)
+            ]
+    return [
+        Paragraph("Objectives", "", ["The clinical question."]),
+        Paragraph("Methods", joined(synthetic_remark(record), _design(record)), [_DESIGN]),
+        Paragraph("Results", joined(*results)),
+        Paragraph("Conclusion", "", ["What follows from these results, and no more."]),
+    ]
+
+
+def key_points(record: Record[Any]) -> list[str]:
+    """How well the model did, whether a simpler one did as well, and whether it could be acted on."""
+    cohorts = [cohort for cohort in record.leading_cohorts if known(cohort.scores.score)]
+    points = [
+        joined(*map(score_sentence, cohorts)),
+        joined(*(in_brief(cohort, cohort.place) for cohort in cohorts)),
+        joined(*map(_on_use, cohorts)),
+    ]
+    return [point for point in points if point]
+
+
+def _design(record: Record[Any]) -> str:
+    presenter, model = presenter_of(record), with_indefinite_article(model_name(record.primary, record.outcome))
+    task = joined(f"to {presenter.purpose}", images_name(record) and f"on {images_name(record)}")
+    sets = [(name, size) for one in record.records for name, size in zip(cohort_names(one), set_sizes(one))]
+    held_out = [f"{name if name[-1].isdigit() else with_indefinite_article(name)} of {size}" for name, size in sets]
+    if record.is_validation:
+        return f"An existing model {task}, {model}, was applied unchanged to {held_out[0]}."
+    steps = [f"assessed by {record.headline.folds}-fold cross-validation"] if record.is_cross_validated else []
+    steps += [f"applied unchanged to {in_words(held_out[1:])}"] if held_out[1:] else []
+    return f"A model {task} was developed in {sets[0][1]}. It was {model}, and was {' and '.join(steps)}."
+
+
+def _on_use(cohort: Evaluation) -> str:
+    presenter = presenter_of(cohort.record)
+    clauses = [*presenter.miscalibration(cohort.scores), *map(net_benefit_finding, presenter.risks(cohort))]
+    clause = next(filter(None, clauses), presenter.in_practice(cohort.scores))
+    return f"{capitalised(cohort.place)}, {clause}."

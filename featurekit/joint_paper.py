@@ -1,0 +1,135 @@
+"""One paper for a finished study and its validations, from their folders alone."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from featurekit import configuration
+from featurekit.analyses.characteristics import CohortDescription, require_same_unit, time_unit
+from featurekit.analyses.coefficients import Coefficients
+from featurekit.analyses.display_names import IMAGES_NAME, refuse_unknown_names
+from featurekit.analyses.document import manuscript_of
+from featurekit.analyses.record import Record
+from featurekit.analyses.subgroups import Subgroups
+from featurekit.comparison.same_lesions import ScoredLesions, read_scored
+from featurekit.errors import InputError, counted, listed
+from featurekit.report.manuscript import MANUSCRIPT
+from featurekit.report.parts import figures_in
+from featurekit.report.plotting import plot_process
+from featurekit.results import Results, find_study, require_own_folder, write_paper
+from featurekit.settings import Settings
+from featurekit.storage import write
+from featurekit.study.publishing import open_output
+
+_SAME_PREDICTION = 1e-4
+
+
+def write_joint_paper(study: Path, validations: Sequence[Path], out: Path, settings: Settings) -> Path:
+    """Write manuscript.docx with its tables and figures to `out`, and return its path."""
+    with plot_process(settings.runtime.workers) as plotter:
+        folders = [find_study(study, validation=False), *(find_study(one, validation=True) for one in validations)]
+        require_own_folder(out, folders)
+        records = [Results.load(folder).record for folder in folders]
+        for folder, record in zip(folders[1:], records[1:]):
+            _require_validation_of(folders[0], records[0], folder, record)
+        _refuse_repeated_patients(folders, records)
+        paper = manuscript_of(_as_one_record(records, settings))
+        with open_output(out) as output:
+            for picture in (path for figure in figures_in(paper.blocks).values() for path in figure.pictures):
+                if not (source := folders[0] / picture).is_file():
+                    raise InputError(f"{source} is missing. Restore it from a copy, or run the study again.")
+                write(output.staged / picture, source.read_bytes(), durable=False)
+            write_paper(output.staged, paper, paper.blocks, plotter)
+            output.publish()
+    return out / MANUSCRIPT
+
+
+def _require_validation_of(study_folder: Path, study: Record[Any], folder: Path, record: Record[Any]) -> None:
+    if study.is_validation:
+        raise InputError(f"{study_folder} is a validation. Name the study that developed the model first.")
+    remedy = f"`featurekit predict {study_folder}` validates this study's model."
+    if not record.model:
+        raise InputError(f"{folder} is a study with a model of its own, and no validation. {remedy}")
+    if study.model_checksum and record.model_checksum:
+        is_same = study.model_checksum == record.model_checksum
+    else:  # an earlier release stored no checksum
+        is_same = (record.model.created, record.model.settings) == (study.created, study.settings)
+    if not is_same:
+        raise InputError(
+            f"{folder} is a validation of another model, made on {record.model.created[:10]}, than that of "
+            f"{study_folder}. {remedy}"
+        )
+
+
+def _refuse_repeated_patients(folders: Sequence[Path], records: Sequence[Record[Any]]) -> None:
+    """Stop where two held-out cohorts share a patient, whom the paper would count twice."""
+    if len(folders) == 1:
+        return
+    sets = [one for pair in zip(folders, records) for one in read_scored(*pair) if not one.predictions.refitted]
+    for first, second in itertools.combinations(sets, 2):
+        if shared := _shared_patients(first, second):
+            raise InputError(
+                f"{first.folder} and {second.folder} both scored {counted(len(shared), 'patient')} "
+                f"({listed(shared, 5)}), whom the paper would count twice. Name only one of them, or validate again "
+                "without those patients."
+            )
+
+
+def _shared_patients(first: ScoredLesions, second: ScoredLesions) -> list[str]:
+    """Those with the same ID, outcome and score in both. Two hospitals may well number their patients alike."""
+    outcome, places = first.record.outcome, {lesion: place for place, lesion in enumerate(first.lesions)}
+    scores, other_scores = (outcome.ranking_scores(one.predictions.outputs[0]) for one in (first, second))
+    return sorted(
+        {
+            lesion[0]
+            for other, lesion in enumerate(second.lesions)
+            if (place := places.get(lesion)) is not None
+            and first.labels[place] == second.labels[other]
+            and np.allclose(scores[place], other_scores[other], rtol=_SAME_PREDICTION, atol=0)
+        }
+    )
+
+
+def _as_one_record(records: Sequence[Record[Any]], settings: Settings) -> Record[Any]:
+    """The study's record with those of its validations, all with the same names for things and unit of time."""
+    study, paper = records[0], settings.paper
+    if not study.outcome.censored:
+        configuration.refuse_options(settings, ["time_unit"], "is for survival")
+    units = [unit for unit in (paper.time_unit, *map(time_unit, records)) if unit]
+    for unit in units:
+        require_same_unit(units[0], unit)
+    refuse_unknown_names(paper.display_name, _named_columns(records))
+    names = dict(paper.display_name)
+    for record in records:
+        names |= {name: text for name, text in record.settings.get("display_name", {}).items() if name not in names}
+    shared = {"time_unit": units[0] if units else "", "display_name": names}
+    title = settings.task.outcome_name or study.outcome.title
+    study, *validations = (
+        replace(record, settings=record.settings | shared, outcome=replace(record.outcome, title=title))
+        for record in records
+    )
+    if paper.excluded_before:
+        study.settings["excluded_before"] = paper.excluded_before
+    study.validations = [
+        replace(record, number=number, is_numbered=len(validations) > 1) for number, record in enumerate(validations, 1)
+    ]
+    return study
+
+
+def _named_columns(records: Sequence[Record[Any]]) -> dict[str, list[str]]:
+    """What the results name, and so what can have a display name: each column, with its categories."""
+    columns: dict[str, list[str]] = defaultdict(list, {IMAGES_NAME: []} if records[0].images else {})
+    for record in records:
+        described = record.get(CohortDescription).characteristics
+        for table in filter(None, [*described.breakdowns, described.as_cohorts] if described else []):
+            for row in table.characteristics:
+                columns[row.name] += row.levels
+        for subgroup in record.get(Subgroups).subgroups:
+            columns[subgroup.column] += [one.level for one in subgroup.levels]
+    terms = [term.title for formula in records[0].get(Coefficients).formulas for term in formula.terms]
+    return columns | {title: [] for title in terms if title not in columns}

@@ -10,7 +10,7 @@ from featurekit.analyses.performance import presenter_of, score_sentence
 from featurekit.analyses.performance.risks import net_benefit_finding
 from featurekit.analyses.record import Evaluation, Record
 from featurekit.analyses.wording import model_name, synthetic_remark
-from featurekit.report.formatting import capitalised, in_words, joined, known, with_indefinite_article
+from featurekit.report.formatting import capitalised, in_words, joined, known, with_ci, with_indefinite_article
 from featurekit.report.parts import Paragraph
 
 _DESIGN = "Whether the study was retrospective or prospective, its setting and dates, and the reference standard."
@@ -37,8 +37,11 @@ def abstract_of(record: Record[Any]) -> list[Paragraph]:
 def key_points(record: Record[Any]) -> list[str]:
     """How well the model did, whether a simpler one did as well, and whether it could be acted on."""
     cohorts = [cohort for cohort in record.leading_cohorts if known(cohort.scores.score)]
+    presenter, model = presenter_of(record), with_indefinite_article(model_name(record.primary, record.outcome))
+    scores = [f"{with_ci(one.score, 2)}{one.scope} {one.place}" for one in cohorts if known(one.score)]
+    article = "an" if presenter.score_title.startswith(("AUC", "R²")) else "a"
     points = [
-        joined(*map(score_sentence, cohorts)),
+        f"{capitalised(model)} had {article} {presenter.score_title} of {in_words(scores)}." if scores else "",
         joined(*(in_brief(cohort, cohort.place) for cohort in cohorts)),
         joined(*map(_on_use, cohorts)),
     ]

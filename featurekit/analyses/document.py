@@ -64,7 +64,7 @@ def manuscript_of(record: Record[Any]) -> Manuscript:
         methods=_joined_by_heading(_under(Methods, paragraphs)),
         results=_under(Findings, paragraphs),
         limitations=list(dict.fromkeys(limitations)),
-        supplement=_joined_by_heading(_under(Supplement, paragraphs)),
+        supplement=_under(Supplement, paragraphs),
     )
 
 
@@ -89,25 +89,26 @@ def _remarks(record: Record[Any]) -> Paragraph:
     """What the cautions and notes of one study or validation say that belongs in a paper."""
     text = joined(*(note.paper for note in (*cautions(record), *record.notes) if note.kind != "synthetic"))
     if text and record.number:
-        text = f"The following concerned {record.main_evaluation.subject}. {text}"
+        text = f"{record.main_evaluation.title}: {text}"
     return Paragraph(Findings.REMARKS, text, [] if all(note.paper for note in record.notes) else [_FURTHER_NOTES])
 
 
 def _under(headings: type[StrEnum], paragraphs: Iterable[Paragraph]) -> list[Paragraph]:
-    """The paragraphs of one part of the paper that have something to say, in the order of its headings."""
+    """The paragraphs of one part of the paper that have something new to say, in the order of its headings."""
     chosen = [one for one in paragraphs if isinstance(one.heading, headings) and (one.text or one.gaps)]
-    return sorted(chosen, key=lambda paragraph: list(headings).index(headings(paragraph.heading)))
+    distinct = [one for place, one in enumerate(chosen) if one.shows or one not in chosen[:place]]
+    return sorted(distinct, key=lambda paragraph: list(headings).index(headings(paragraph.heading)))
 
 
 def _joined_by_heading(paragraphs: Sequence[Paragraph]) -> list[Paragraph]:
-    """One paragraph for each heading, which says once what several cohorts have in common."""
+    """One paragraph for each heading."""
     by_heading: dict[str, list[Paragraph]] = defaultdict(list)
     for paragraph in paragraphs:
         by_heading[paragraph.heading].append(paragraph)
     return [
         replace(
             parts[0],
-            text=joined(*dict.fromkeys(part.text for part in parts)),
+            text=joined(*(part.text for part in parts)),
             gaps=list(dict.fromkeys(gap for part in parts for gap in part.gaps)),
             shows=[block for part in parts for block in part.shows],
         )

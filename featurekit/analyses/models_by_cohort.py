@@ -53,7 +53,8 @@ def other_models_in(cohort: Evaluation) -> dict[str, ScoredModel]:
         scored = ScoredModel(
             other.within_score or other.score, other.score, other.roc, (), other.model.selects_features
         )
-        models[model_label(other.model, cohort.record.primary)] = scored
+        label = model_label(other.model, cohort.record.primary)
+        models[other.model.name if label in models else label] = scored
     return models
 
 

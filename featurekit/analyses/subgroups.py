@@ -63,6 +63,8 @@ class Subgroup(msgspec.Struct):
 
     def name(self, one: LevelScore) -> str:
         """A level as a sentence calls it. A code or a range needs its column, as in "age > 60"."""
+        if one.level == _BLANK:
+            return f"missing {self.column}"
         return one.level if one.level[:1].isalpha() else f"{self.column} {one.level}"
 
 

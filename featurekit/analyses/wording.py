@@ -50,16 +50,17 @@ def features_name(features: str) -> str:
 
 
 def _backbone_name(name: str) -> str:
-    family = name.rstrip("0123456789")
-    if family in _FAMILIES and family != name:
-        return f"{_FAMILIES[family]}-{name.removeprefix(family)}"
+    untagged = name.removesuffix(".tv_in1k")  # the usual weights
+    family = untagged.rstrip("0123456789")
+    if family in _FAMILIES and family != untagged:
+        return f"{_FAMILIES[family]}-{untagged.removeprefix(family)}"
     return _BACKBONES.get(name, name)
 
 
 def model_name(model: ModelSpec, outcome: Outcome) -> str:
     """A model in words, such as "ridge regression on ResNet-50 features"."""
-    if model.kind.takes_volumes:
-        return model.kind.title
+    if model.is_network:
+        return model.kind.title + (f" on {features_name(model.backbone)}" if model.backbone else "")
     features = "the table's" if model.features == TABLE else features_name(model.features)
     if model.is_combined:
         score = f"the {model.penalty_name} score" if model.uses_lasso else "a score"
@@ -71,7 +72,8 @@ def model_name(model: ModelSpec, outcome: Outcome) -> str:
 
 def model_label(model: ModelSpec, primary: ModelSpec) -> str:
     """A model's short name for a table or a legend, such as "ResNet-50" or "Radiomics, SVM"."""
-    features = "" if model.features == TABLE or model.kind.takes_volumes else features_name(model.features)
+    goes_without_saying = model.features == TABLE or (model.is_network and model.backbone in ("", primary.backbone))
+    features = "" if goes_without_saying else features_name(model.features)
     is_plain = features and model.learner == primary.learner == DEFAULT_CLASSIFIER
     learner = "" if is_plain else model.kind.short_title
     label = "Combined model" if model.is_combined else capitalised(", ".join(filter(None, [features, learner])))

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 
-from featurekit.report.formatting import joined
+from featurekit.report.formatting import in_words, joined, with_details
 from featurekit.report.parts import Figure, Manuscript, Paragraph, Priority, Table, figures_in, tables_in
 from featurekit.report.references import works_cited
 from featurekit.report.word import WordFile
@@ -86,6 +86,18 @@ def _numbers(exhibits: Mapping[str, Table] | Mapping[str, Figure], most: int) ->
 
 def _pointing(paragraph: Paragraph, tables: Mapping[str, str], figures: Mapping[str, str]) -> str:
     """A paragraph's text, which ends by pointing to its tables and figures."""
-    labels = [f"Table {tables[name]}" for name in tables_in(paragraph.shows)]
-    labels += [f"Figure {figures[name]}" for name in figures_in(paragraph.shows)]
-    return f"{paragraph.text.removesuffix('.')} ({', '.join(labels)})." if labels else paragraph.text
+    labels = []
+    for noun, numbers in (
+        ("Table", [tables[name] for name in tables_in(paragraph.shows)]),
+        ("Figure", [figures[name] for name in figures_in(paragraph.shows)]),
+    ):
+        if numbers:
+            labels.append(f"{noun}{'s' if numbers[1:] else ''} {in_words(sorted(numbers, key=_supplement_last))}")
+    if not labels:
+        return paragraph.text
+    text, pointer = paragraph.text.removesuffix("."), "; ".join(labels)
+    return f"{with_details(text, pointer)}." if text.endswith(")") else f"{text} ({pointer})."
+
+
+def _supplement_last(number: str) -> tuple[bool, int]:
+    return number.startswith("S"), int(number.removeprefix("S"))

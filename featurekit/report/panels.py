@@ -42,7 +42,7 @@ class Panel:
     @property
     def entries(self) -> list[str]:
         """The entries of its legend, wrapped, or none if there are too many to read."""
-        width = _LEGEND_WIDTH if self.legend_columns == 1 else _LEGEND_WIDTH // self.legend_columns - 2
+        width = _LEGEND_WIDTH if self.legend_columns == 1 else _LEGEND_WIDTH // self.legend_columns - 1
         return [wrapped(name, width) for name in self.legend] if len(self.legend) <= _MOST_ENTRIES else []
 
     @property

@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 # Okabe and Ito's colours, which readers with any kind of colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
-COLOUR_NAMES = ("blue", "red", "green", "pink", "orange", "light blue", "black", "yellow")
 GREY = "#888888"
 MOST_NAMED = 8  # more curves than this get no legend
 TICKS = (0, 0.25, 0.5, 0.75, 1)

@@ -1,5 +1,6 @@
 """Who was studied: the flow of patients, and Table 1 (tables/characteristics*.csv)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,13 @@ import numpy as np
 from featurekit import configuration
 from featurekit.analyses.characteristics.cohorts import cohort_sentences, side_by_side
 from featurekit.analyses.characteristics.flow import flow_diagram, flow_sentences, has_gap
-from featurekit.analyses.characteristics.summaries import Breakdown, Characteristics, stated_time_unit, summarise_cohort
+from featurekit.analyses.characteristics.summaries import (
+    Breakdown,
+    Characteristics,
+    TableColumn,
+    stated_time_unit,
+    summarise_cohort,
+)
 from featurekit.analyses.characteristics.table_one import characteristics_table
 from featurekit.analyses.display_names import IMAGES_NAME, SITE_NAME, refuse_unknown_names
 from featurekit.analyses.record import Analysis, Findings, Record, Supplement
@@ -71,7 +78,13 @@ class CohortDescription(Analysis):
         flow, cohorts = flow_diagram(record), cohorts_table(record)
         gaps = [_SCREENING] if any(map(has_gap, record.records)) else []
         results = [Paragraph(Findings.PATIENTS, joined(*map(flow_sentences, record.records)), gaps, flow)]
-        cited = [table for by, table in tables.items() if by != "set" or not cohorts]
+        # A table whose columns are those cohorts, as by site where one site is the test set, would repeat Table 1.
+        repeated = _sizes(cohorts.columns) if cohorts and cohorts.group_count > 1 else None
+        cited = [
+            tables[one.by]
+            for one in described.breakdowns
+            if _sizes(one.columns[1:]) != repeated and not (cohorts and one.by == "set")
+        ]
         text = "The patients' characteristics were tabulated."
         if cohorts:
             text = joined(*cohort_sentences(record, cohorts, described.time_unit))
@@ -106,6 +119,10 @@ def require_same_unit(given: str, stated: str) -> None:
             f"The times are said to be in {given} and in {stated}, by --time-unit, a header or dates. The option only "
             "names the unit. Convert the times so that all cohorts have one, and name that."
         )
+
+
+def _sizes(columns: Sequence[TableColumn]) -> list[tuple[int, int]]:
+    return sorted((column.patients, column.lesions) for column in columns)
 
 
 def _who_was_left_out(excluded: Exclusion) -> str:

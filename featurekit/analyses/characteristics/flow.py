@@ -44,9 +44,9 @@ def _title(record: Record[Any]) -> str:
 def _stages(record: Record[Any]) -> list[Stage]:
     """The stages from the last to the first, since each has the patients of the next and those excluded between."""
     counts, lesions, patients = record.counts, record.counts.lesions, record.counts.patients
-    groups = [
-        f"{name}: {size_in_words(one.lesions, one.patients)}" for name, one in zip(_groups(record), counts.groups)
-    ]
+    noun = "lesion" if lesions > patients and not record.outcome.censored else "patient"
+    sizes = [one.lesions if noun == "lesion" else one.patients for one in counts.groups]
+    groups = [f"{name}: {counted(size, noun)}" for name, size in zip(_groups(record), sizes)]
     box, stages = Box(f"Included: {size_in_words(lesions, patients)}", groups[:_MOST_REASONS]), []
     if len(names := cohort_names(record)) > 1:
         stages.append(Stage([Box(capitalised(name), [size]) for name, size in zip(names, set_sizes(record))]))

@@ -27,7 +27,6 @@ from featurekit.models.specs import IMAGES
 from featurekit.outcomes.base import ExampleCase, Outcome
 from featurekit.report.formatting import capitalised, in_words, joined, lesion_name, number
 from featurekit.report.parts import Block, Paragraph, Picture, Section, SideBySide, Text
-from featurekit.report.plotting import COLOUR_NAMES, COLOURS
 from featurekit.storage import write
 from featurekit.study.design import PhaseNetwork
 from featurekit.study.fitted import FittedModels, FittedStudy
@@ -36,7 +35,8 @@ if TYPE_CHECKING:
     from featurekit.training.occlusion import Occlusion
 
 _EACH, _EACH_IN_A_PAPER = 4, 2
-_MOST_COLOURED = 6  # classes
+#: Those of the classes in their order, which stand out on grey and from the yellow outline.
+_COLOURS = {"blue": "#1482ff", "red": "#eb3214", "green": "#00b45a", "magenta": "#e619e6", "orange": "#ff9600"}
 #: For a lesion that is shown: its PNG file, and the attribution of its prediction if that is known.
 _Painter = Callable[[Lesion, ExampleCase], tuple[bytes, Attribution | None]]
 
@@ -233,20 +233,20 @@ def choose_examples(
 
 
 def _has_class_colours(outcome: Outcome) -> bool:
-    return 0 < len(outcome.shown_classes) <= _MOST_COLOURED
+    return 0 < len(outcome.shown_classes) <= len(_COLOURS)
 
 
 def _colours(outcome: Outcome, case: ExampleCase) -> pictures.Colours:
     """The colours of evidence for and against a prediction. A class has the same one in every picture."""
     if not _has_class_colours(outcome):
-        return COLOURS[1], COLOURS[0]
-    predicted = int(case.direction.argmax())
-    return COLOURS[predicted], COLOURS[1 - predicted] if len(case.direction) == 2 else None
+        return _COLOURS["red"], _COLOURS["blue"]
+    predicted, colours = int(case.direction.argmax()), list(_COLOURS.values())
+    return colours[predicted], colours[1 - predicted] if len(case.direction) == 2 else None
 
 
 def colour_key(classes: Sequence[str]) -> str:
     """What each colour stands for, for a caption."""
-    return in_words(f"{colour} favours {name}" for colour, name in zip(COLOUR_NAMES, classes))
+    return in_words(f"{colour} favours {name}" for colour, name in zip(_COLOURS, classes))
 
 
 def _thumbnails(study: FittedStudy, lesion: Lesion, case: ExampleCase) -> tuple[bytes, None]:

@@ -79,11 +79,13 @@ def _discrimination(presenter: Presenter, cohort: Evaluation) -> Paragraph:
         return Paragraph(Findings.PERFORMANCE, why_no_test_score(presenter.outcome))
     scores, metric, p = cohort.scores, presenter.metric, cohort.scores.permutation_p
     sentences = [score_sentence(cohort, "" if p is None else f"permutation {p_value(p)}")]
-    is_significant_by_test = p is None or is_significant(p)
     if round(cohort.score.high, 2) < metric.chance:
         sentences.append(f"This was below chance: {presenter.below_chance}.")
-    elif known(cohort.score) and not (above_chance(cohort.score, metric) and is_significant_by_test):
-        sentences.append("Performance above chance was therefore not established.")
+    elif known(cohort.score) and not above_chance(cohort.score, metric):
+        despite = ", although the test was significant" if p is not None and is_significant(p) else ""
+        sentences.append(f"The interval included the {metric.chance:g} of chance{despite}.")
+    elif p is not None and not is_significant(p):
+        sentences.append("The permutation test did not confirm that this was above chance.")
     if cohort.scope and known(cohort.score):
         sentences.append(f"Across sites it was {with_ci(scores.score, 2)}.")
     sentences.append(_site_as_explanation(cohort))

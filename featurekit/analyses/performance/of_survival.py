@@ -11,7 +11,7 @@ from featurekit.analyses.performance.risks import Risks
 from featurekit.analyses.record import Evaluation, Record
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import UNKNOWN, Estimate
-from featurekit.outcomes.survival.scores import SurvivalScores
+from featurekit.outcomes.survival.scores import HorizonScores, SurvivalScores
 from featurekit.report.formatting import (
     CI,
     capitalised,
@@ -133,18 +133,16 @@ class SurvivalPresenter(Presenter):
             f"the mean predicted event-free probability {self._at(horizon.time)} was {percent(horizon.predicted)}, and "
             f"the observed proportion {percent(horizon.observed)}"
             for horizon in scores.horizons
-            if known(horizon.brier)
+            if known(horizon.brier) and not _is_miscalibrated(horizon)
         ]
 
     def miscalibration(self, scores: SurvivalScores) -> list[str]:
-        """A clause for each horizon where the mean prediction lies outside the observed survival's interval."""
         return [
             f"the predicted event-free probabilities {self._at(one.time)} were too "
-            f"{'high' if one.predicted > one.observed.estimate else 'low'} ({percent(one.predicted)} on average, "
-            f"against an observed proportion of {percent(one.observed.estimate)})"
+            f"{'high' if one.predicted > one.observed.estimate else 'low'}: {percent(one.predicted)} on average, "
+            f"against an observed proportion of {percent(one.observed)}"
             for one in scores.horizons
-            if known(one.brier)
-            and not round(one.observed.low, 2) <= round(one.predicted, 2) <= round(one.observed.high, 2)
+            if _is_miscalibrated(one)
         ]
 
     def in_practice(self, scores: SurvivalScores) -> str:
@@ -177,6 +175,14 @@ class SurvivalPresenter(Presenter):
     def calibration_shown(self, scores: SurvivalScores) -> str:
         is_examined = any(known(horizon.brier) for horizon in scores.horizons)
         return "The table of horizons and the calibration plots." if is_examined else ""
+
+
+def _is_miscalibrated(horizon: HorizonScores) -> bool:
+    """Whether the mean prediction lies outside the observed survival's interval, going by the printed digits."""
+    low, predicted, high = (
+        round(share, 2) for share in (horizon.observed.low, horizon.predicted, horizon.observed.high)
+    )
+    return known(horizon.brier) and not low <= predicted <= high
 
 
 def _risk_groups_table(evaluation: Evaluation, unit: str) -> Table:

@@ -21,8 +21,8 @@ from featurekit.report.plotting import COLOURS, GREY, TICKS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_HEIGHT = 1.75  # inches, so that three cohorts fit a page
-_JUDGED = np.arange(5, 100, 5)  # thresholds in per cent; between finer ones a curve crosses by chance
+_HEIGHT = 1.65  # inches, so that three cohorts fit a page
+_JUDGED = slice(4, None, 5)  # the thresholds 5%, 10% and so on; between finer ones a curve crosses by chance
 _NOTICEABLE = 0.005  # of net benefit, which is one true positive in 200 patients
 
 
@@ -91,9 +91,9 @@ def _decision_panel(title: str, cohort: Evaluation, risks: Risks, colours: Mappi
 
 
 def _draw_decision_curves(risks: Risks, others: Sequence[tuple[DecisionCurve, str]], axes: "Axes") -> list[Any]:
-    lines = axes.plot(*risks.net_benefit, color=COLOURS[0], zorder=3)
+    lines = axes.plot(THRESHOLDS, _at_every_threshold(risks.net_benefit), color=COLOURS[0], zorder=3)
     for curve, colour in others:
-        lines += axes.plot(*curve, color=colour, linewidth=0.8)
+        lines += axes.plot(THRESHOLDS, _at_every_threshold(curve), color=colour, linewidth=0.8)
     lines += axes.plot(THRESHOLDS, net_benefit(1, risks.prevalence, THRESHOLDS), "--", color=GREY, linewidth=1)
     lines += axes.plot([0, 1], [0, 0], ":", color="black", linewidth=1)
     axes.set(xlim=(0, 1), xticks=TICKS, ylim=(-risks.prevalence / 5, 1.1 * risks.prevalence))
@@ -101,13 +101,17 @@ def _draw_decision_curves(risks: Risks, others: Sequence[tuple[DecisionCurve, st
     return lines
 
 
+def _at_every_threshold(curve: DecisionCurve) -> np.ndarray:
+    """A curve's net benefit, with NaN where it is unknown, so that no line is drawn across."""
+    by_percent = {round(100 * threshold): benefit for threshold, benefit in zip(*curve)}
+    return np.array([by_percent.get(round(100 * threshold), np.nan) for threshold in THRESHOLDS])
+
+
 def net_benefit_finding(risks: Risks) -> str:
     """A clause on the thresholds at which the model did better or worse than treating all or none."""
     if not risks.net_benefit:
         return ""
-    thresholds, benefit = np.array(risks.net_benefit)
-    is_judged = np.isin(np.rint(100 * thresholds), _JUDGED)
-    thresholds, benefit = thresholds[is_judged], benefit[is_judged]
+    thresholds, benefit = THRESHOLDS[_JUDGED], _at_every_threshold(risks.net_benefit)[_JUDGED]
     treat_all = net_benefit(1, risks.prevalence, thresholds)
     margin = benefit - np.maximum(treat_all, 0)
     better = _ranges(thresholds, margin > _NOTICEABLE)
@@ -115,7 +119,7 @@ def net_benefit_finding(risks: Risks) -> str:
         "lower than that of treating all": _ranges(thresholds, (margin < -_NOTICEABLE) & (treat_all > 0)),
         "negative": _ranges(thresholds, (margin < -_NOTICEABLE) & (treat_all <= 0)),
     }
-    where_better = f"thresholds of {better}" if better else "no threshold"
+    where_better = f"thresholds of {better}" if better else "none of the thresholds examined"
     findings = [f"exceeded that of both treating all and treating none at {where_better}"]
     findings += [f"was {how} at {where}" for how, where in worse.items() if where]
     return f"the net benefit {risks.subject} {', and '.join(findings)}"

@@ -44,7 +44,7 @@ def unmeasured_notes(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]
     causes = Counter(account.cause for accounts in accounts_by_phase.values() for account in accounts if account.cause)
     noun = _noun(accounts_by_phase)
     return [
-        f"Radiomics could not measure {counted(count, noun)} ({cause}), whose features count as missing."
+        f"Radiomics could not measure {counted(count, noun)} ({cause}), whose features were treated as missing."
         for cause, count in sorted(causes.items())
     ]
 

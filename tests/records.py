@@ -2,6 +2,7 @@
 
 import html
 import re
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -9,6 +10,8 @@ from makers import make_table
 
 import featurekit
 from featurekit.analyses import ANALYSES
+from featurekit.analyses.document import report_of
+from featurekit.report.parts import figures_in, tables_in
 
 
 def record_in(folder):
@@ -25,6 +28,18 @@ def changed(record, **values):
             own = {name: values.pop(name) for name in kind.__struct_fields__ if name in values}
             analyses.append(msgspec.structs.replace(record.get(kind), **own))
     return msgspec.structs.replace(record, analyses=[analysis for analysis in analyses if analysis], **values)
+
+
+def document_of(record):
+    """A record's opening, its tables and figures by name, its Methods with their supplement, and its Results."""
+    report = report_of(record)
+    return SimpleNamespace(
+        opening=report.opening,
+        tables=tables_in(report.blocks),
+        figures=figures_in(report.blocks),
+        methods=[*report.manuscript.methods, *report.manuscript.supplement],
+        results=report.manuscript.results,
+    )
 
 
 def plain_text(markup):

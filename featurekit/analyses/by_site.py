@@ -5,12 +5,19 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from featurekit.analyses.comparators import Comparison, compare_with_simpler, contrast_header, contrasts_of
+from featurekit.analyses.comparators import (
+    Comparison,
+    compare_with_simpler,
+    comparisons_on,
+    contrast_header,
+    contrasts_of,
+)
 from featurekit.analyses.display_names import SITE_NAME, level_name
 from featurekit.analyses.record import Analysis, Findings, Methods, Record
 from featurekit.analyses.wording import group_names, paired_test_sentences
-from featurekit.evaluation.intervals import UNKNOWN, Estimate
+from featurekit.evaluation.intervals import FEWEST_FOR_AN_ERROR, UNKNOWN, Estimate
 from featurekit.evaluation.samples import Predictions
+from featurekit.extractors.features import SITE
 from featurekit.extractors.simple_features import site_names
 from featurekit.outcomes.base import SCORE_FIELDS
 from featurekit.report.formatting import CI, capitalised, in_words, joined, known, number, with_ci
@@ -93,7 +100,8 @@ class Sites(Analysis, rename=SCORE_FIELDS):
             if with_left_out:
                 cells.append(site.left_out_score or UNKNOWN)
             rows.append(Row(cells))
-        note = f"A score is n/a where a site had too few patients of some kind. {CI}"
+        is_complete = all(site.score and (site.left_out_score or not with_left_out) for site in self.by_site)
+        note = joined("" if is_complete else "A score is n/a where there were too few patients of some kind.", CI)
         cohort = record.main_evaluation
         return Table(f"{cohort.prefix}sites", f"Performance at each site, {cohort.place}.", header, rows, note)
 
@@ -118,12 +126,24 @@ class Sites(Analysis, rename=SCORE_FIELDS):
         title, place = record.outcome.metric.title, capitalised(record.main_evaluation.place)
         if not known(self.within_score):
             return f"{place}, too few {record.outcome.terms.comparable_patients} shared a site for any {title} there."
-        scores = {_name(record, site): site.score for site in self.by_site}
-        left_out = {_name(record, site): site.left_out_score for site in self.by_site}
+        # The table has the others too, beside the counts that show how little their scores mean.
+        large = [site for site in self.by_site if _support(record, site) >= FEWEST_FOR_AN_ERROR]
+        scores = {_name(record, site): site.score for site in large}
+        left_out = {_name(record, site): site.left_out_score for site in large}
+        alone = [one.score for one in comparisons_on(record.main_evaluation) if one.name == SITE and known(one.score)]
         return joined(
-            f"{place}, the {title} {_at_sites(scores) or 'could not be estimated at any single site'}.",
-            _at_sites(left_out) and f"With each site left out of training, it {_at_sites(left_out)}.",
+            f"{place}, the {title} {_at_sites(scores) or 'could not be estimated well at any single site'}.",
+            "The other sites were too small for a useful estimate." if 0 < len(large) < len(self.by_site) else "",
+            *(f"Across sites, the site alone gave {with_ci(score, 2)}." for score in alone),
+            _at_sites(left_out) and f"With each site left out of training, the model's {title} {_at_sites(left_out)}.",
         )
+
+
+def _support(record: Record[Any], site: SiteScore) -> int:
+    """The lesions that a site's score rests on: those of its rarest class, those with the event, or all."""
+    if record.outcome.continuous:
+        return sum(site.lesions)
+    return site.lesions[-1] if record.outcome.censored else min(site.lesions)
 
 
 def _name(record: Record[Any], site: SiteScore) -> str:

@@ -7,13 +7,14 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from featurekit.analyses.characteristics import cohorts_table
 from featurekit.analyses.display_names import column_name, level_name
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
 from featurekit.analyses.wording import is_significant
 from featurekit.cohort.covariates import Covariate
 from featurekit.errors import counted
-from featurekit.evaluation.intervals import UNKNOWN, Estimate
+from featurekit.evaluation.intervals import FEWEST_FOR_AN_ERROR, UNKNOWN, Estimate
 from featurekit.extractors.features import COVARIATES
 from featurekit.report.forest import ForestRow, forest_figures
 from featurekit.report.formatting import (
@@ -232,7 +233,8 @@ class ClinicalEffects(Analysis, omit_defaults=True):
                 "The univariable results are adjusted for site alone."
                 if has_univariable and effects.adjusted_for_site
                 else "",
-                "The p-values are from Wald tests." if has_univariable else "",
+                f"Intervals and p-values are Wald's, under a wide prior, and were widened for the {score}.",
+                _on_rare_categories(record),
                 "" if all(map(known, sizes)) else _NO_ESTIMATE,
                 f"A slope of the {score} that fell below no effect is held there." if is_held else "",
                 f"{CI} SD = standard deviation.",
@@ -254,13 +256,15 @@ class ClinicalEffects(Analysis, omit_defaults=True):
             ratios=are_ratios,
         )
         estimated = [term for term in zip(names, sizes, terms) if known(term[1])]
-        stated = [
-            _in_sentence(name, size, one) for name, size, one in estimated if not one.covariate or is_significant(one.p)
-        ]
+        of_score = [_in_sentence(*term) for term in estimated if term[2].covariate is None]
+        significant = [_in_sentence(*term) for term in estimated if term[2].covariate and is_significant(term[2].p)]
         text = joined(
             f"In the combined model, each term was {adjusted}.",
-            f"The {mid_sentence(effect_name)} was {in_words(stated)}." if stated else "",
-            f"No {'other ' if stated else ''}term was significant." if len(stated) < len(estimated) else "",
+            f"The {mid_sentence(effect_name)} was {in_words(of_score)}." if of_score else "",
+            f"Of the clinical terms, only the following were significant: {in_words(significant)}."
+            if significant
+            else "No clinical term was significant.",
+            _on_rare_categories(record),
         )
         results = [Paragraph(Findings.MODEL, text, shows=[table, *figures])]
         sections = [Section(f"Clinical variables and the {score}", [table, Folded("Forest plot", figures)], results)]
@@ -317,6 +321,19 @@ def _hazard_section(record: Record[Any], tests: Sequence[HazardTest]) -> Section
     )
     blocks: list[Block] = [Text(text), Folded("Tests of proportional hazards", [table])]
     return Section("", blocks, [Paragraph(Findings.MODEL, text, shows=[table])])
+
+
+def _on_rare_categories(record: Record[Any]) -> str:
+    """A sentence on the categories that so few training patients had that their estimates mean nothing."""
+    table = cohorts_table(record)
+    rare = [
+        f"{column_name(record, row.name)} = {level_name(record, row.name, level)}"
+        for row in (table.characteristics if table else ())
+        if row.name in [covariate.name for covariate in record.get(ClinicalEffects).covariates]
+        for level, share in zip(row.levels, row.summaries[0].levels)
+        if 0 < share.count < FEWEST_FOR_AN_ERROR
+    ]
+    return f"Fewer than five patients had {in_words(rare, 'or')}, so those estimates are unreliable." if rare else ""
 
 
 def _ratio(slope: Estimate) -> Estimate:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import msgspec
 
 from featurekit.analyses.record import Analysis, Evaluation, Methods, Record, Supplement
-from featurekit.analyses.wording import above_chance, comparator_name, model_name, paired_test_sentences
+from featurekit.analyses.wording import above_chance, comparator_name, model_name, paired_test_sentences, takes_size
 from featurekit.errors import Note
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
 from featurekit.evaluation.net_benefit import DecisionCurve
@@ -21,6 +21,11 @@ from featurekit.report.parts import Cell, Paragraph, PValue, Row, Section, Table
 from featurekit.settings import COMBINED, RADIOMICS
 from featurekit.study.fitted import FittedStudy
 from featurekit.validation.differences import difference_from_site_model, score_difference
+
+_ON_TESTS = (
+    "Models were compared by two-sided tests that were paired by patient, at a significance level of 0.05 and without "
+    "adjustment for multiple comparisons."
+)
 
 
 class Comparison(msgspec.Struct, omit_defaults=True, rename=SCORE_FIELDS):
@@ -71,15 +76,16 @@ class Comparisons(Analysis, omit_defaults=True):
         if record.is_validation:
             how = "to the same training patients as the model, saved with it, and applied unchanged too"
         else:
-            where = "in the same folds" if record.is_cross_validated else "with the same test set"
-            how = f"and scored {where} as the primary model"
+            how = "and scored in the same folds as the primary model"
+            if not record.is_cross_validated:
+                how = "to the same training set as the primary model, and scored on the same test set"
         tests = paired_test_sentences(one.gain for cohort in record.cohorts for one in comparisons_on(cohort))
         others = in_words(_in_sentence(name, record) for name in names)
         return [
             Paragraph(Methods.MODEL, f"The primary model was compared with {others}."),
-            Paragraph(Methods.STATISTICS, "Models were compared by two-sided tests that were paired by patient."),
+            Paragraph(Methods.STATISTICS, _ON_TESTS),
             Paragraph(Supplement.COMPARATORS, joined(*sentences, f"The comparators were fitted {how}.")),
-            Paragraph(Supplement.STATISTICS, joined(tests, "They were not adjusted for multiple comparisons.")),
+            Paragraph(Supplement.STATISTICS, tests),
         ]
 
     def sections(self, record: Record[Any]) -> list[Section]:
@@ -201,11 +207,14 @@ class Contrast:
         finding, difference = f"{self.verdict.value[1]} that of {self.comparator_name}", self.difference
         if not self.known:
             return finding
-        # Three digits, so that the interval beside a "higher" never begins at what reads as 0.
+        # The interval beside a "higher" must not begin at what reads as 0.
+        digits = 2 if round(difference.low, 2) and round(difference.high, 2) else 3
+        estimate, low, high = (
+            number(value, digits) for value in (difference.estimate, difference.low, difference.high)
+        )
         return (
             f"{finding} ({number(self.model_score.estimate, 2)} vs {number(self.comparator_score.estimate, 2)}; "
-            f"difference {number(difference.estimate)}, 95% CI {number(difference.low)} to {number(difference.high)}; "
-            f"{p_value(difference.p)})"
+            f"difference {estimate}, 95% CI {low} to {high}; {p_value(difference.p)})"
         )
 
 
@@ -259,11 +268,13 @@ def _section(evaluation: Evaluation) -> Section:
 
 
 def credit_for_differences(record: Record[Any]) -> str:
-    """A warning that a combined model's lead over another measure of the images is not that of its own images."""
+    """Sentences on what else the primary model takes, without which its lead over a comparator would mislead."""
     compared = {comparison.name for comparison in record.get(Comparisons).comparisons}
-    if not (record.primary.is_combined and compared & {SIZE, RADIOMICS, SUV_MAX}):
-        return ""
-    return (
-        "The primary model included the clinical variables, which may account for any difference from lesion size or "
-        "another measure of the images."
-    )
+    if record.primary.is_combined and compared & {SIZE, RADIOMICS, SUV_MAX}:
+        return (
+            "The primary model included the clinical variables, which may account for any difference from lesion size "
+            "or another measure of the images."
+        )
+    if takes_size(record) and SIZE in compared:
+        return "The primary model included lesion size, so its difference from size alone is what the features added."
+    return ""

@@ -97,6 +97,9 @@ class Contributions(Analysis):
             f"These are the {len(self.strongest)} strongest of {self.features:,}."
             if self.features > _MOST_ROWS
             else "",
+            "Grey dots are sums over a variable's categories or a network's channels."
+            if not all(one.quintiles for one in strongest)
+            else "",
             "They show what the model relies on, and not what causes the outcome.",
         )
         is_short = record.primary.uses_lasso
@@ -109,7 +112,7 @@ class Contributions(Analysis):
             )
             caption = f"What moved each example's score in {whose}: {colours}."
             blocks.append(Figure("contributions-examples", caption, partial(_bars, self.examples), wide=True))
-        text = f"On average, the score was moved most by {strongest[0].title}."
+        text = f"On average, the largest contribution to the score was that of {strongest[0].title}."
         if is_short:
             return [Section("What moves the score?", blocks, [Paragraph(Findings.MODEL, text, shows=[summary])])]
         return [Section("", [Folded("What moves the score?", blocks)], chapter=Chapter.DETAILS)]

@@ -11,11 +11,12 @@ from featurekit.analyses.answer import answer_for, cautions
 from featurekit.analyses.models_by_cohort import at_a_glance
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
-from featurekit.analyses.wording import model_name
+from featurekit.analyses.sample_size import SampleSize
+from featurekit.analyses.wording import primary_name
 from featurekit.errors import counted, listed
 from featurekit.report.formatting import capitalised, joined
 from featurekit.report.parts import Block, Chapter, Manuscript, Paragraph, Report, Section, SideBySide, Text
-from featurekit.report.terminal import paragraph_text, table_text
+from featurekit.report.terminal import table_text
 
 _FURTHER_NOTES = "The report has further notes on how the data were read. State here any that bear on the result."
 _MOST_NOTES = 3  # in the terminal
@@ -30,14 +31,14 @@ def report_of(record: Record[Any]) -> Report:
         scope = Text("All of this is from the training patients." if record.test else "", "quiet")
         sections.insert(details[0], Section("Behind the scores", [scope]))
     opening: list[Block] = [
-        Text(joined(*answer_for(record)), "answer"),
+        Text("\n".join(answer_for(record)), "answer"),
         SideBySide(at_a_glance(record)),
         *(Text(note.text, "caution") for note in cautions(record)),
         *(Text(note.text, "note") for note in record.notes),
     ]
     return Report(
         presenter.title,
-        f"{capitalised(model_name(record.primary, record.outcome))} · {presenter.convention}",
+        f"{capitalised(primary_name(record))} · {presenter.convention}",
         opening,
         sections,
         manuscript_of(record),
@@ -55,6 +56,8 @@ def manuscript_of(record: Record[Any]) -> Manuscript:
         paragraphs += [paragraph for section in analysis.sections(one) for paragraph in section.results]
     paragraphs += map(_remarks, record.records)
     limitations = [note.text for one in record.records for note in cautions(one)]
+    if (size := record.find(SampleSize)) and size.is_too_small:
+        limitations.append("The training set is small for the model, and penalisation does not make it stable.")
     if not any(cohort.scores.source == "external" for cohort in record.cohorts):
         limitations.append("No cohort is known to be external.")
     return Manuscript(
@@ -71,7 +74,7 @@ def manuscript_of(record: Record[Any]) -> Manuscript:
 def overview(record: Record[Any]) -> str:
     """A study's results for one screen of the terminal: its answer, its models and its cautions."""
     presenter, counts = presenter_of(record), record.counts
-    heading = [f"{presenter.title}; {presenter.convention}"]
+    heading = [f"{presenter.title}; {presenter.convention}", f"Primary model: {primary_name(record)}"]
     if counts.excluded:
         heading.append(
             "Left out: " + listed(f"{counted(one.count, 'lesion')} ({one.reason})" for one in counts.excluded)
@@ -80,7 +83,7 @@ def overview(record: Record[Any]) -> str:
     remarks += [f"Note: {note.text}" for note in record.notes[:_MOST_NOTES]]
     if further := len(record.notes[_MOST_NOTES:]):
         remarks.append(f"The report has {counted(further, 'further note')}.")
-    parts = ["\n".join(map(paragraph_text, lines)) for lines in (heading, answer_for(record), remarks)]
+    parts = ["\n".join(lines) for lines in (heading, answer_for(record), remarks)]
     parts.insert(2, table_text(at_a_glance(record)[0]))
     return "\n\n".join(filter(None, parts))
 

@@ -73,7 +73,8 @@ class FeatureSelection(Analysis, omit_defaults=True):
             f"informative of each pair correlated above 0.95, and up to {record.settings['keep']} of highest "
             "importance in a random forest of 100 trees were kept."
         )
-        return [Paragraph(Supplement.MODEL, joined(secondary, steps))]
+        last_layer = "Of a network, this selection took only the last layer's features." if record.backbones else ""
+        return [Paragraph(Supplement.MODEL, joined(secondary, steps, last_layer))]
 
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.selection:

@@ -118,6 +118,8 @@ class Harmonisation(Analysis):
         if self.before is None or self.after is None:
             return "The training set had one site, to whose scale ComBat brought the other sites."
         remains = ", which was still above chance" if self.site_remains() else ""
+        if self.after < _CHANCE:
+            remains = f", which was no better than {_CHANCE}"
         return (
             f"The features identified the site with an AUC of {self.before:.2f} before ComBat and of {self.after:.2f} "
             f"after it{remains}."

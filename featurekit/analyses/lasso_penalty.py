@@ -124,7 +124,7 @@ class LassoPenalty(Analysis):
         if not (empty := self.kept_by_fold.count(0)):
             return ""
         result = (
-            "The clinical variables alone made those predictions"
+            "In those folds the model had only the clinical variables"
             if self.model.is_combined
             else "Such a model predicted the same for everyone, and was scored as chance"
         )

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from featurekit.analyses.performance import presenter_of
-from featurekit.analyses.performance.presenter import Presenter
 from featurekit.analyses.record import Analysis, Record, Supplement
 from featurekit.outcomes.base import SCORE_FIELDS, score_keys
-from featurekit.report.parts import Chapter, Figure, Folded, Paragraph, Section
-from featurekit.report.plotting import COLOURS, legend, panels
+from featurekit.report.panels import Panel, panel_figures
+from featurekit.report.parts import Chapter, Folded, Paragraph, Section
+from featurekit.report.plotting import COLOURS
 from featurekit.storage import from_jsonable
 from featurekit.study.fitted import FittedStudy
 
@@ -50,25 +50,34 @@ class LearningCurves(Analysis, omit_defaults=True):
             return []
         each_fold = ", one for each fold" if len(self.learning) > 1 else ""
         caption = f"Learning curves{each_fold}. A ring marks the epoch that was kept."
-        figure = Figure("learning", caption, partial(_learning, presenter_of(record), self.learning), wide=True)
-        results = Paragraph(Supplement.MODEL, "The loss was recorded after each epoch.", shows=[figure])
-        return [Section("", [Folded("Training", [figure])], [results], chapter=Chapter.DETAILS)]
+        presenter, draw_losses = presenter_of(record), partial(_losses, self.learning)
+        draw_scores, score_name = partial(_scores, self.learning, presenter.metric.chance), presenter.metric.title
+        figures = panel_figures(
+            "learning",
+            caption,
+            [
+                Panel("", draw_losses, "Epoch", presenter.loss_name, ["Training", "Validation"], legend_columns=2),
+                Panel("", draw_scores, "Epoch", f"Validation {score_name}", ["Epoch kept"]),
+            ],
+        )
+        results = Paragraph(Supplement.MODEL, "The loss was recorded after each epoch.", shows=figures)
+        return [Section("", [Folded("Training", figures)], [results], chapter=Chapter.DETAILS)]
 
 
-def _learning(presenter: Presenter, trainings: Sequence[TrainingHistory]) -> "Axes":
-    loss_axes, score_axes = panels("Epoch", presenter.loss_name, columns=2, count=2)
+def _losses(trainings: Sequence[TrainingHistory], axes: "Axes") -> list[Any]:
     for training in trainings:
         numbers = np.arange(len(training.epochs)) + 1
-        lines = loss_axes.plot(numbers, [epoch.loss for epoch in training.epochs], ".-", color=COLOURS[0])
-        lines += loss_axes.plot(numbers, [epoch.validation_loss for epoch in training.epochs], ".-", color=COLOURS[1])
+        lines = axes.plot(numbers, [epoch.loss for epoch in training.epochs], ".-", color=COLOURS[0])
+        lines += axes.plot(numbers, [epoch.validation_loss for epoch in training.epochs], ".-", color=COLOURS[1])
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    return lines
+
+
+def _scores(trainings: Sequence[TrainingHistory], chance: float, axes: "Axes") -> list[Any]:
+    for training in trainings:
         scores = np.array([epoch.validation_score for epoch in training.epochs], float)
-        score_axes.plot(numbers, scores, ".-", color=COLOURS[1])
-        best_score = scores[training.best - 1]
-        kept = score_axes.plot(training.best, best_score, "o", color="black", fillstyle="none", markersize=7)
-    bottom = min(score_axes.get_ylim()[0], presenter.metric.chance)
-    score_axes.set(ylabel=f"Validation {presenter.metric.title}", ylim=(bottom, 1.02))
-    for axes in (loss_axes, score_axes):
-        axes.locator_params("x", integer=True, min_n_ticks=1)
-    legend(loss_axes, lines, ["Training", "Validation"], "upper right")
-    legend(score_axes, kept, ["Epoch kept"], "lower right")
-    return loss_axes
+        axes.plot(np.arange(len(scores)) + 1, scores, ".-", color=COLOURS[1])
+        kept = axes.plot(training.best, scores[training.best - 1], "o", color="black", fillstyle="none", markersize=7)
+    axes.set_ylim(min(axes.get_ylim()[0], chance), 1.02)
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    return kept

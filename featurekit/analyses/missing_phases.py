@@ -90,8 +90,11 @@ class MissingPhases(Analysis, omit_defaults=True):
             caption = f"Mean change in the model's {presenter.output_noun} when one phase is withheld."
             figure = Figure("phase-reliance", caption, partial(_reliance, presenter, self.reliance))
             blocks.append(Folded("Reliance on each phase", [figure]))
-        scores = [f"{interval(row.metrics[metric.key], 2)} from {' + '.join(row.phases)}" for row in self.phase_sets]
-        text = f"When the network was given only some of the phases, the {title} (95% CI) was {in_words(scores)}."
+        scores = [
+            f"{interval(row.metrics[metric.key], 2)} from {' + '.join(row.phases)} (n = {row.lesions})"
+            for row in self.phase_sets
+        ]
+        text = f"Depending on the phases that the network was given, the {title} (95% CI) was {in_words(scores)}."
         return [Section("With phases missing", blocks, [Paragraph(Findings.FURTHER, text, shows=blocks)])]
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from featurekit.analyses.comparators import Contrast, Verdict, comparisons_on, contrasts_on, credit_for_differences
 from featurekit.analyses.record import Analysis, Evaluation, Findings, Record
 from featurekit.analyses.secondary_models import secondary_models_on
-from featurekit.analyses.wording import comparator_name, model_label, model_name, primary_label
+from featurekit.analyses.wording import comparator_name, model_label, primary_label, primary_name
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import UNKNOWN, Estimate
 from featurekit.evaluation.net_benefit import DecisionCurve
@@ -76,7 +76,7 @@ class ModelsByCohort(Analysis):
         texts = [_in_full(cohort) for cohort in leading]
         texts += [in_brief(cohort, cohort.place) for cohort in record.cohorts if cohort not in leading]
         classifiers = joined(*map(_on_classifiers, record.cohorts))
-        opening = f"The {record.outcome.metric.title} of each model was set against that of the primary model."
+        opening = f"The {record.outcome.metric.title} of the primary model was compared with that of the other models."
         results = [Paragraph(Findings.COMPARISON, opening, shows=tables)]
         results += [
             Paragraph(Findings.COMPARISON, text) for text in (*texts, classifiers, credit_for_differences(record))
@@ -105,16 +105,21 @@ def _models_table(record: Record[Any]) -> Table:
     has_secondary = any(map(secondary_models_on, record.cohorts))
     repeats = record.settings.get("grid_repeats", record.headline.repeats)
     note = joined(
-        f"The primary model was {model_name(record.primary, record.outcome)}.",
-        "Models that are named only by their image features were ridge regressions." if record.images else "",
+        f"The primary model was {primary_name(record)}.",
+        f"The model of the {record.inputs_name} alone was its {record.score_name}."
+        if record.primary.is_combined
+        else "",
+        "Other models of image features were ridge regressions, unless another learner is named."
+        if record.images and not record.primary.is_network
+        else "",
         f"The secondary models were cross-validated in {counted(repeats, 'repeat')}, and the others in "
         f"{record.headline.repeats}."
         if has_secondary and record.is_cross_validated and repeats != record.headline.repeats
         else "",
-        "" if all(known(score) for row in scores.values() for score in row) else "n/a = not scored in that cohort.",
+        "" if all(known(score) for row in scores.values() for score in row) else "n/a = not available in that cohort.",
         CI,
     )
-    return _table("models-by-cohort", f"{metric} (95% CI) of every model in every cohort.", record, scores, note)
+    return _table("models-by-cohort", f"{metric} (95% CI) of each model, by cohort.", record, scores, note)
 
 
 def at_a_glance(record: Record[Any]) -> tuple[Table, Figure]:
@@ -134,7 +139,8 @@ def at_a_glance(record: Record[Any]) -> tuple[Table, Figure]:
     scores = {name: scores[name] for name in shown}
     draw = partial(_draw, scores, [cohort.title for cohort in record.cohorts], metric.title, metric.chance)
     caption = f"{metric.title} of each model, with its 95% confidence interval. The dotted line is chance."
-    return _table("overview", f"{metric.title} (95% CI)", record, scores, note), Figure("overview", caption, draw)
+    table = _table("overview", f"{metric.title} (95% CI)", record, scores, note)
+    return replace(table, digits=3), Figure("overview", caption, draw)
 
 
 def _draw(scores: dict[str, list[Estimate]], cohorts: Sequence[str], metric: str, chance: float) -> "Axes":
@@ -222,7 +228,10 @@ def in_brief(cohort: Evaluation, place: str = "") -> str:
     # A combined model's lead over size may be that of its clinical variables, and silence would read as a win.
     for one in contrasts:
         if (one.model, one.comparator) == (IMAGES, SIZE):
-            sentence += f"; without the clinical variables it {one.verdict.value[1]} that of size{_bracketed_p(one)}"
+            sentence += (
+                f"; that of {one.model_name} ({number(one.model_score.estimate, 2)}) {one.verdict.value[1]} that of "
+                f"lesion size{_bracketed_p(one)}"
+            )
     if record.images and record.counts.masked and SIZE not in [one.comparator for one in contrasts]:
         sentence += "; lesion size was not compared"
     return f"{capitalised(sentence)}."

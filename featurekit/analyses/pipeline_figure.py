@@ -6,7 +6,7 @@ from typing import Any
 from featurekit.analyses.clinical_effects import ClinicalEffects
 from featurekit.analyses.display_names import column_name, images_name
 from featurekit.analyses.record import Analysis, Methods, Record
-from featurekit.analyses.wording import features_name
+from featurekit.analyses.wording import features_name, takes_size
 from featurekit.errors import counted, listed
 from featurekit.models.specs import learner_kind
 from featurekit.report.diagrams import Box, draw_pipeline
@@ -32,9 +32,12 @@ def _inputs(record: Record[Any]) -> list[Box]:
     if not (images := record.images):
         return []
     entries = [capitalised(images_name(record)), *(["Segmented lesion"] if images.masked else [])]
+    steps = []
     if record.primary.backbone or record.primary.is_network:
-        entries.append((_SLICES if images.masked else _SLICES_WITHOUT_MASK)[images.crop.slices])
-    return [Box("Images", entries)]
+        steps.append((_SLICES if images.masked else _SLICES_WITHOUT_MASK)[images.crop.slices])
+        steps.append(f"Windowed, and resized to {images.size} pixels")
+    steps += ["Grey levels discretised"] if record.primary.has_radiomics else []
+    return [Box("Images", entries), Box("Preprocessing", steps)]
 
 
 def _features(record: Record[Any]) -> Box:
@@ -44,8 +47,9 @@ def _features(record: Record[Any]) -> Box:
         entries.append(features_name(backbone) + (", pretrained on ImageNet" if is_known else ", pretrained"))
         entries += ["Fine-tuned on the training patients"] if primary.fine_tuned else []
     entries += ["Radiomics"] if primary.has_radiomics else []
+    entries += ["Lesion size"] if takes_size(record) else []
     entries += [] if record.images else ["From a table"]
-    entries += [counted(record.features, "feature")] if record.features and not primary.is_network else []
+    entries += [f"{counted(record.features, 'feature')} in all"] if record.features and not primary.is_network else []
     entries += ["Harmonised by ComBat"] if record.model_settings.get("harmonise") == "combat" else []
     return Box("Features", entries or ["Learned by the network"])
 

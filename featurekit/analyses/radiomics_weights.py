@@ -58,7 +58,7 @@ class RadiomicsWeights(Analysis):
         return cls(RADIOMICS, sentences, len(columns), len(models), strongest_features(models, columns))
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
-        standard = f"The definitions were those of the IBSI's first standard ({cite('ibsi')})."
+        standard = f"The software had been tested against the reference values of the IBSI ({cite('ibsi')})."
         return [Paragraph(Supplement.FEATURES, joined(*self.sentences, standard))]
 
     def sections(self, record: Record[Any]) -> list[Section]:

@@ -80,7 +80,8 @@ class Findings(StrEnum):
     MODEL = "The fitted model"
     PERFORMANCE = "Model performance"
     COMPARISON = "Comparison with other models"
-    CALIBRATION = "Calibration and clinical utility"
+    CALIBRATION = "Calibration"
+    UTILITY = "Calibration and clinical utility"  # in its place, where there are decision curves
     SUBGROUPS = "Sites and subgroups"
     FURTHER = "Further analyses"
     REMARKS = "Other observations"
@@ -156,7 +157,7 @@ class Evaluation:
 
     @property
     def is_held_out(self) -> bool:
-        return bool(self.scores.folds == 1)
+        return self.is_test or self.scores.folds == 1
 
     @property
     def subtitle(self) -> str:

@@ -60,17 +60,21 @@ class SampleSize(Analysis):
             size.needed = needed(size.parameters)
         return size
 
+    @property
+    def is_too_small(self) -> bool:
+        """Whether the training set is smaller than is needed, as it always is for a network."""
+        return self.patients is not None and (self.needed is None or self.patients < self.needed)
+
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         gap = "How the number of patients was arrived at."
         if self.patients is None:
             return [Paragraph(Methods.STATISTICS, "", [gap])]
         details = joined(
-            f"The sample size was set against that at which an unpenalised regression would need to be shrunk by no "
+            f"The sample size was compared with that at which an unpenalised regression would need to be shrunk by no "
             f"more than {1 - _SHRINKAGE:.0%} ({cite('riley')}). This assumed",
             f"an R² of {_EXPLAINED}." if record.outcome.continuous else f"a Nagelkerke R² of {_EXPLAINED}.",
             "The rarest class was taken against the rest." if len(record.outcome.shown_classes) > 2 else "",
-            "A stronger signal would need fewer patients. Penalisation limits overfitting, but does not make a model",
-            "from a small sample stable.",
+            "A stronger signal would have needed fewer patients. The method's other criteria were not applied.",
         )
         text = f"The sample size was compared with that required for the model's complexity ({cite('riley')})."
         return [Paragraph(Methods.STATISTICS, text, [gap]), Paragraph(Supplement.STATISTICS, details)]
@@ -82,15 +86,15 @@ class SampleSize(Analysis):
     def _on_training(self, record: Record[Any]) -> str:
         if self.patients is None or self.supported is None:
             return ""
-        sample = f"The {self.patients:,} training patients"
+        sample = f"Under the assumption of a weak signal, the {self.patients:,} training patients"
         if self.events is not None:
             sample += f" ({self.events:,} with {self.rarest or 'the event'})"
-        sample += f" were enough for a regression with {counted(self.supported, 'parameter')}"
+        sample += f" supported a regression with at most {counted(self.supported, 'parameter')}"
         if not (self.parameters and self.needed):
-            return f"{sample}, whereas the network had many thousands."
+            return f"{sample}, whereas a network has many thousands."
         return (
             f"{sample}. The model had {counted(self.parameters, 'candidate parameter')}, for which an unpenalised "
-            f"regression would have needed {self.needed:,} patients."
+            f"regression would have needed at least {self.needed:,} patients."
         )
 
 

@@ -63,8 +63,6 @@ class Subgroup(msgspec.Struct):
 
     def name(self, one: LevelScore) -> str:
         """A level as a sentence calls it. A code or a range needs its column, as in "age > 60"."""
-        if one.level == _BLANK:
-            return f"missing {self.column}"
         return one.level if one.level[:1].isalpha() else f"{self.column} {one.level}"
 
 
@@ -245,7 +243,11 @@ def _with_display_names(record: Record[Any], subgroup: Subgroup) -> Subgroup:
 
 def _sentence(subgroup: Subgroup, title: str, outcome: Outcome) -> str:
     """The scores by one column, for a manuscript's Results."""
-    stated = [f"{with_ci(one.score, 2)} for {subgroup.name(one)}" for one in subgroup.levels if known(one.score)]
+    stated = [
+        f"{with_ci(one.score, 2)} for {subgroup.name(one)}"
+        for one in subgroup.levels
+        if known(one.score) and one.level != _BLANK
+    ]
     if not stated:
         return f"By {subgroup.column}, no level had enough {outcome.terms.comparable_patients} for a score."
     test = "fewer than two levels could be tested"
@@ -274,6 +276,8 @@ def _notes(subgroups: Sequence[Subgroup], outcome: Outcome) -> Iterator[str]:
         "The p-value tests whether the score differs between a variable's levels. It was not adjusted for the number "
         "of variables, and a large one does not establish equal performance."
     )
+    if any(one.level == _BLANK for subgroup in subgroups for one in subgroup.levels):
+        yield "Patients without a recorded value took no part in the test."
     for subgroup in subgroups:
         if untested := [subgroup.name(one) for one in subgroup.levels if not one.tested and one.level != _BLANK]:
             yield f"The test by {subgroup.column} leaves out {in_words(untested)}, where {_exclusion_rule(outcome)}."

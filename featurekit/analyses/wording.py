@@ -7,7 +7,7 @@ from typing import Any
 from featurekit.analyses.record import Record
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import Difference, Estimate
-from featurekit.extractors.features import TABLE
+from featurekit.extractors.features import TABLE, THICKNESS
 from featurekit.extractors.radiomics.names import title
 from featurekit.extractors.simple_features import SIZE_NAMES
 from featurekit.models.specs import COMPARATORS, ModelSpec, Role
@@ -39,8 +39,8 @@ _SOURCES = {
 _SPECIAL_CASES = {
     "least": "Where a difference had a standard error of 0, or rested on fewer than five patients on one side, that "
     "error was taken to be at least 1 over the number of those patients.",
-    "site": "The difference from the site alone had the interval of the score within sites, and the test that this "
-    "interval inverts.",
+    "site": "Within sites the site alone is chance by definition, so the difference from it took its interval and its "
+    "test from the model's own interval.",
 }
 
 
@@ -57,7 +57,7 @@ def _backbone_name(name: str) -> str:
     return _BACKBONES.get(name, name)
 
 
-def model_name(model: ModelSpec, outcome: Outcome) -> str:
+def model_name(model: ModelSpec, outcome: Outcome, *, with_size: bool = False) -> str:
     """A model in words, such as "ridge regression on ResNet-50 features"."""
     if model.is_network:
         return model.kind.title + (f" on {features_name(model.backbone)}" if model.backbone else "")
@@ -67,7 +67,19 @@ def model_name(model: ModelSpec, outcome: Outcome) -> str:
         name = f"{outcome.terms.regression_name} on the clinical variables and {score} from {features} features"
     else:
         name = f"{model.kind.title} on {features} features"
+    name += " and lesion size" if with_size else ""
     return f"{name}, after fine-tuning" if model.fine_tuned else name
+
+
+def takes_size(record: Record[Any]) -> bool:
+    """Whether the primary model has three measures of lesion size beside its network's features."""
+    primary = record.primary
+    return bool(primary.backbone) and record.counts.masked and not (primary.is_network or primary.selects_features)
+
+
+def primary_name(record: Record[Any]) -> str:
+    """The primary model in words."""
+    return model_name(record.primary, record.outcome, with_size=takes_size(record))
 
 
 def model_label(model: ModelSpec, primary: ModelSpec) -> str:
@@ -110,6 +122,9 @@ def term_title(name: str, model: ModelSpec) -> str:
 
 def comparator_name(name: str, record: Record[Any]) -> str:
     """A comparator in words, such as "Lesion size alone"."""
+    acquisition = getattr(record, "acquisition", None)  # an analysis, which imports this module
+    if name == THICKNESS and acquisition and not acquisition.overall.slice_thickness.known:
+        return "Slice spacing alone"
     return COMPARATORS[name].title.format(Inputs=record.inputs_name.capitalize())
 
 

@@ -65,7 +65,7 @@ class PenaltySearch:
     """The search for one labelling's penalty, with an entry for each penalty that was tried, and what it chose.
 
     `deviances` are the inner folds' mean, with their standard `errors`. `path` is (penalties, equations, columns), and
-    `slopes` is its entry for the chosen penalty, to full precision. Both are for standardised features.
+    `slopes` is its entry for the chosen penalty, which alone has full precision. Both are for standardised features.
     `left_out_scores` are each lesion's from the inner fold that lacked its patient, as (lesions, equations).
     """
 
@@ -179,6 +179,7 @@ class Lasso:
             solver.solve(whole, grid[[chosen]], _FINAL_TOLERANCE * grid[[chosen]])
             slopes = solver.coefficients[whole[0], :, 1:] * unit
             penalties, path = grid[: len(path)] * unit, path[..., 1:] * unit
+            path[chosen] = slopes
             left_out = left_out[chosen].T * unit * slopes.any()
             searches.append(PenaltySearch(penalties, deviances, errors, path, chosen, slopes, left_out))
         return searches

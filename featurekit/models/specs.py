@@ -75,7 +75,10 @@ LEARNERS = {
         Family.SELECTING, "gradient boosting", "Boosting", "gradient boosting in 100 rounds of trees of depth 3"
     ),
     "hlstm": LearnerKind(
-        Family.NETWORK, "hierarchical LSTM", "H-LSTM", f"a hierarchical LSTM (one bidirectional LSTM {_OVER_PHASES})"
+        Family.NETWORK,
+        "hierarchical LSTM",
+        "H-LSTM",
+        f"a hierarchical long short-term memory network (H-LSTM; one bidirectional LSTM {_OVER_PHASES})",
     ),
     "h-transformer": LearnerKind(
         Family.NETWORK,

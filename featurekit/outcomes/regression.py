@@ -13,6 +13,7 @@ from featurekit.cohort.censoring import refuse_censored_time
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.errors import InputError, Note, Problem, counted
 from featurekit.evaluation import intervals
+from featurekit.evaluation.calibration_curve import is_constant
 from featurekit.evaluation.intervals import UNKNOWN, Estimate, bootstrap_weights, safe_divide, standard_error
 from featurekit.evaluation.likelihood import PRIOR_STD, Coefficients, Likelihood, standard_errors
 from featurekit.evaluation.ranks import mean_ranks
@@ -215,12 +216,14 @@ class Regression(Outcome, frozen=True, tag="regression"):
         return np.stack([total - unexplained, total])[..., None]
 
     def score_fields(self, predictions: Predictions, seed: int) -> dict[str, Any]:
-        draws = self._metric_draws(predictions, bootstrap_weights(predictions.samples, seed))
+        weights = bootstrap_weights(predictions.samples, seed)
+        draws = self._metric_draws(predictions, weights)
         metrics = {
             "r2": self.estimate(predictions, seed),
             "mae": _transformed_interval(draws["mae"] + 1e-300, predictions, np.log, np.exp),
             "spearman": _transformed_interval(draws["spearman"] * (1 - 1e-12), predictions, np.arctanh, np.tanh),
             "mean_error": _transformed_interval(draws["mean_error"], predictions, np.asarray, np.asarray),
+            "calibration_slope": _calibration_slope(predictions, weights),
         }
         shown = slice(None, None, len(predictions.samples) // _MOST_POINTS + 1)
         observed, predicted = predictions.samples.targets[shown], predictions.outputs[0, shown, 0]
@@ -317,6 +320,18 @@ def _transformed_interval(draws: np.ndarray, predictions: Predictions, transform
         return UNKNOWN
     interval = intervals.wald_interval(float(transform(draws[0])), standard_error(transform(draws[1:]), predictions))
     return Estimate(*(float(inverse(value)) for value in (interval.estimate, interval.low, interval.high)))
+
+
+def _calibration_slope(predictions: Predictions, weights: np.ndarray) -> Estimate:
+    """The slope of a linear regression of the outcome on its predictions, with the repeats pooled."""
+    predicted, shares = predictions.outputs[..., 0], weights / weights.sum(axis=1, keepdims=True)
+    if is_constant(predictions, predicted):
+        return UNKNOWN
+    predicted, targets = predicted - predicted.mean(), predictions.samples.targets - predictions.samples.targets.mean()
+    means = shares @ predicted.mean(axis=0)
+    covariances = shares @ (predicted * targets).mean(axis=0) - means * (shares @ targets)
+    slopes = safe_divide(covariances, shares @ (predicted**2).mean(axis=0) - means**2)
+    return _transformed_interval(slopes, predictions, np.asarray, np.asarray)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:

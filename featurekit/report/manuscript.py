@@ -67,7 +67,7 @@ def write_manuscript(folder: Path, paper: Manuscript) -> None:
     document.add_heading("Declarations", 1)
     document.add_paragraph("", _DECLARATIONS)
     document.add_heading("References", 1)
-    captions = [table.caption for table in tables.values()]
+    captions = [joined(table.caption, table.note) for table in tables.values()]
     for reference in works_cited(joined(*(paragraph.text for paragraph in paper.paragraphs), *captions)):
         document.add_paragraph(reference)
     add_exhibits(("Tables", "Figures"), supplementary=False)

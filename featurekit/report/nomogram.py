@@ -67,7 +67,7 @@ def draw_nomogram(variables: Sequence[Axis], predictions: Sequence[Axis]) -> "Ax
 def _within_page(place: float, text: str) -> float:
     """The middle of a tick's label, which is moved if it would run into the axis's name or off the page."""
     half = _CHARACTER * len(text) / 2
-    return min(max(place, half - _RIGHT / 2), _LENGTH + _RIGHT - half)
+    return min(max(place, half - _LEFT / 3), _LENGTH + _RIGHT - half)
 
 
 def _ruler(name: str, points: Sequence[float]) -> Axis:

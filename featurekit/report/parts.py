@@ -39,6 +39,7 @@ class Row:
     cells: Sequence[Cell]
     strong: bool = False
     indented: bool = False
+    is_gap: bool = False  # whether its last cell is for the authors to replace
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Tables and paragraphs as text for the terminal."""
+"""Tables as text for the terminal."""
 
 import textwrap
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from featurekit.report.parts import Table
 
-_WIDTH = 110  # of a paragraph
+_WIDTH = 110  # of a caption or a note
 _NARROWEST = 32  # of a header
 
 
@@ -19,11 +19,6 @@ def table_text(table: Table) -> str:
     titles = [_wrapped(title, max(width, _NARROWEST)) for title, width in zip(table.header, widths)]
     lines = _aligned([*zip_longest(*titles, fillvalue=""), *rows])
     return "\n".join([*_wrapped(table.caption), *lines, *_wrapped(table.note)])
-
-
-def paragraph_text(text: str) -> str:
-    """A paragraph, broken into lines."""
-    return "\n".join(_wrapped(text))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

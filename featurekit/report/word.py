@@ -78,7 +78,9 @@ class WordFile:
             caption.paragraph_format.space_before = Pt(10)
             header, *rows = ([row[0], *row[1:][part]] for row in (table.header, *texts))
             self._add_grid(header, table.rows, rows, _column_widths([needs[0], *needs[1:][part]]))
-        self._document.add_paragraph().add_run(_storable(table.note)).font.size = _SMALL
+        note = self._document.add_paragraph()
+        note.paragraph_format.keep_together = True
+        note.add_run(_storable(table.note)).font.size = _SMALL
 
     def _add_grid(
         self, header: Sequence[str], rows: Sequence[Row], texts: Sequence[Sequence[str]], widths: Sequence[Length]
@@ -91,7 +93,8 @@ class WordFile:
             column.width = width
         is_short = len(rows) <= _ROWS_KEPT_TOGETHER
         lines = [_row_xml(Row(header), header, widths, keep_with_next=True, is_header=True)]
-        lines += [_row_xml(row, cells, widths, is_short or len(cells) == 1) for row, cells in zip(rows, texts)]
+        for row, cells in zip(rows, texts):  # the last one stays with the note
+            lines.append(_row_xml(row, cells, widths, is_short or len(cells) == 1 or row is rows[-1]))
         grid._tbl.extend(parse_xml(f"<w:tbl {nsdecls('w')}>{''.join(lines)}</w:tbl>"))
 
     def add_figure(self, label: str, caption: str, png: bytes) -> None:
@@ -100,6 +103,7 @@ class WordFile:
         paragraph.paragraph_format.keep_with_next = True
         paragraph.paragraph_format.space_before = Pt(10)
         picture = paragraph.add_run().add_picture(io.BytesIO(png))
+        picture._inline.attrib.update({"distL": "0", "distR": "0"})  # or LibreOffice pushes it into the margin
         if picture.height > (tallest := Inches(TALLEST)):
             picture.width, picture.height = Length(picture.width * tallest // picture.height), tallest
         self._add_caption(label, caption).paragraph_format.keep_together = True
@@ -128,7 +132,8 @@ def _row_xml(
         size = f'<w:gridSpan w:val="{len(widths)}"/>' if is_heading else f'<w:tcW w:type="dxa" w:w="{width.twips}"/>'
         layout = "<w:keepNext/>" if keep_with_next else ""
         layout += f'<w:ind w:left="{_INDENT.twips}"/>' if row.indented and not place else ""
-        run = f'<w:r><w:rPr>{emphasis}</w:rPr><w:t xml:space="preserve">{escape(_storable(text))}</w:t></w:r>'
+        style = emphasis + ('<w:highlight w:val="yellow"/>' if row.is_gap and place == len(texts) - 1 else "")
+        run = f'<w:r><w:rPr>{style}</w:rPr><w:t xml:space="preserve">{escape(_storable(text))}</w:t></w:r>'
         cells.append(f"<w:tc><w:tcPr>{size}</w:tcPr><w:p><w:pPr>{layout}</w:pPr>{run}</w:p></w:tc>")
     repeated = "<w:tblHeader/>" if is_header else ""  # on each page
     return f"<w:tr><w:trPr><w:cantSplit/>{repeated}</w:trPr>{''.join(cells)}</w:tr>"

@@ -9,11 +9,10 @@ import makers
 import numpy as np
 import pandas as pd
 import pytest
-from records import record_in
+from records import document_of, record_in
 
 from featurekit.analyses.characteristics.summaries import Characteristics, summarise_cohort
-from featurekit.analyses.characteristics.table_one import characteristics_sentences, characteristics_table
-from featurekit.analyses.document import document_of
+from featurekit.analyses.characteristics.table_one import characteristics_table
 from featurekit.cohort.covariates import Covariate
 from featurekit.cohort.manifest import read_manifest
 from featurekit.cohort.reading import Cropping, read_scan
@@ -21,6 +20,8 @@ from featurekit.evaluation import balance
 from featurekit.settings import CohortSettings, CropSettings, TaskSettings
 from featurekit.storage import from_jsonable, to_jsonable
 from featurekit.study.subjects import Subjects
+
+RECORD = record_in(Path(__file__).parents[1] / "stored/format-1/train-hlstm")  # which gives no display names
 
 
 def sheet(patients=60, **columns):
@@ -54,14 +55,13 @@ def described(frame, covariates=(), task="", read=False, columns=None):
 
 
 def shown(characteristics):
-    return [characteristics_table(breakdown, characteristics) for breakdown in characteristics.breakdowns]
+    return [characteristics_table(breakdown, characteristics, RECORD) for breakdown in characteristics.breakdowns]
 
 
 def words(characteristics):
-    sentences = characteristics_sentences(characteristics)
     tables = shown(characteristics)
     cells = [table.text_of(cell) for table in tables for row in table.rows for cell in row.cells]
-    return " ".join([*sentences, *cells, *(table.note for table in tables)])
+    return " ".join([*cells, *(table.note for table in tables)])
 
 
 def row_of(breakdown, name):
@@ -101,16 +101,17 @@ def test_the_difference_of_levels_is_a_mahalanobis_distance_whichever_level_is_d
     dummies = [pd.get_dummies(pd.Categorical(group, range(4))).iloc[:, :-1].astype(float) for group in (first, second)]
     gap = dummies[0].mean() - dummies[1].mean()
     covariance = sum(np.cov(group.T, ddof=0) for group in dummies) / 2
-    assert balance.standardised_categorical_difference(first, second) == pytest.approx(
+    assert balance.standardised_categorical_difference(np.array([[10, 20, 5, 0], [4, 9, 12, 6]])) == pytest.approx(
         math.sqrt(gap @ np.linalg.inv(covariance) @ gap)
     )
 
 
 def test_groups_without_spread_are_alike_or_infinitely_apart():
-    for difference in (balance.standardised_mean_difference, balance.standardised_categorical_difference):
-        assert difference(np.full(7, 0.1), np.full(13, 0.1)) == 0
-        assert difference(np.full(7, 0.1), np.full(13, 0.3)) == math.inf
-    assert balance.standardised_categorical_difference(np.array([0, 1, 0]), np.array([2, 3, 3])) == math.inf
+    rounding = np.full(7, 0.1).std(ddof=1)
+    assert balance.standardised_mean_difference((np.full(7, 0.1).mean(), 0.1), (rounding, 0)) == 0
+    assert balance.standardised_mean_difference((0.1, 0.3), (rounding, 0)) == math.inf
+    assert balance.standardised_categorical_difference(np.array([[7, 0], [13, 0]])) == 0
+    assert balance.standardised_categorical_difference(np.array([[2, 1, 0, 0], [0, 0, 1, 2]])) == math.inf
 
 
 def test_a_constant_and_a_group_of_blanks_are_shown_as_such():
@@ -122,7 +123,7 @@ def test_a_constant_and_a_group_of_blanks_are_shown_as_such():
     weight = row_of(by_site, "weight")
     assert (weight.difference, weight.summaries[2].distribution, weight.summaries[2].blank.percent) == (None, None, 100)
     assert row_of(by_site, "dose").difference == 0
-    assert "no overlap in scanner between the sites" in words(characteristics)
+    assert row_of(by_site, "scanner").no_overlap and "no overlap" in words(characteristics)
 
 
 def test_a_patient_counts_once_for_what_is_theirs_and_may_be_in_two_classes():
@@ -230,7 +231,7 @@ def test_a_small_lesion_on_one_slice_of_a_stack_has_a_volume(tmp_path):
     characteristics = sized(tmp_path, "nii", [3, 3, 3, 3], outlined=1, spacing=(1, 1, 1))
     volume = characteristics.breakdowns[0].characteristics[0]
     assert volume.summaries[0].distribution.mean == pytest.approx((50 + 3 * 150) / 4 / 1000)
-    assert "spacing was lost" in words(characteristics)
+    assert "exactly one millimetre" in words(characteristics)
 
 
 def test_the_unit_of_time_is_named_only_where_the_header_ends_in_it():
@@ -249,4 +250,6 @@ def test_earlier_results_have_no_table():
     assert record.characteristics is None
     document = document_of(record)
     assert not [name for name in document.tables if name.startswith("characteristics")]
-    assert re.fullmatch(r"The analysis included [^.]*\. The outcome was [^.]*\.", document.results[0].text)
+    assert re.fullmatch(
+        r"The training set comprised [^.]* and the test set comprised [^.]*\.", document.results[0].text
+    )

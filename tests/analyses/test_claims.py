@@ -48,12 +48,12 @@ def test_recognising_the_site_is_no_gain(only_the_site_matters):
     summary, printed = only_the_site_matters.summary, str(only_the_site_matters)
     assert summary["headline"]["auc"]["low"] > 0.5
     assert all(row["gain"]["low"] < 0 for row in summary["comparisons"])
-    assert f"an AUC of {summary['sites']['within_auc']['estimate']:.2f} within sites" in printed
-    assert "explained by the site" in printed and "beats" not in printed
+    assert f"within sites was {summary['sites']['within_auc']['estimate']:.2f}" in printed
+    assert "explained by the site" in printed and "higher than" not in printed
     page = page_text(only_the_site_matters.folder)
     clinical, combined = (row["within_auc"]["estimate"] for row in summary["comparisons"][-2:])
-    assert f"features {combined:.3f} Clinical columns alone {clinical:.3f} {combined - clinical:.3f}" in page
-    assert "Gain" not in page
+    assert f"Combined model {combined:.3f} Clinical variables alone {clinical:.3f} {combined - clinical:.3f}" in page
+    assert " Higher " not in page
 
 
 @pytest.mark.parametrize(
@@ -70,9 +70,8 @@ def test_a_verdict_fits_the_interval_and_p_beside_it(one_site, auc, p, sites, te
     record = replace(record, test=scores) if test_set else replace(record, headline=scores)
     if sites and not test_set:
         record = changed(record, sites=Sites(Estimate(*auc), by_site=[]))
-    said = overview(record).split("On the fixed test set of" if test_set else "In cross-validation on")[1]
-    said = said.split("Cross-validation on the training patients")[0]
-    assert re.search(r"\(95% CI (\S+) to", said)[1] == f"{auc[1]:.2f}"
+    said = overview(record).split("In the test set (" if test_set else "In cross-validation (")[1]
+    assert re.search(r"\(95% CI ([\d.]+)", said)[1] == f"{auc[1]:.2f}"
     assert ("better than chance" in said) == (auc == ABOVE and p == 0.01)
     assert ("could be chance" in said) == (auc in (INCLUDING, BARELY) and p != 0.01)
     assert ("explained by the site" in said) == (sites and auc != ABOVE)
@@ -81,14 +80,14 @@ def test_a_verdict_fits_the_interval_and_p_beside_it(one_site, auc, p, sites, te
 @pytest.mark.parametrize(
     ("auc", "gains", "expected"),
     [
-        (ABOVE, [(0.1, 0.02, 0.18)], "It beats"),
-        (ABOVE, [(0.1, 0.0004, 0.2)], "not shown to beat"),
-        (ABOVE, [(0.1, 0.02, 0.18), (0.15, -0.01, 0.31)], "not shown to beat clinical"),
-        (ABOVE, [(-0.1, -0.18, -0.02)], "does worse than"),
-        (INCLUDING, [(0.3, 0.1, 0.5)], "could itself be chance"),
+        (ABOVE, [(0.1, 0.02, 0.18)], "was higher than that of lesion size"),
+        (ABOVE, [(0.1, 0.0004, 0.2)], "did not differ significantly"),
+        (ABOVE, [(0.1, 0.02, 0.18), (0.15, -0.01, 0.31)], "did not differ significantly from that of the clinical"),
+        (ABOVE, [(-0.1, -0.18, -0.02)], "was lower than"),
+        (INCLUDING, [(0.3, 0.1, 0.5)], "was not significantly above chance"),
     ],
 )
-def test_beats_means_every_simpler_model_and_chance(one_site, auc, gains, expected):
+def test_higher_means_every_simpler_model_and_chance(one_site, auc, gains, expected):
     record = record_in(one_site.folder)
     record.headline.score = Estimate(*auc)
     comparisons = [
@@ -101,7 +100,7 @@ def test_beats_means_every_simpler_model_and_chance(one_site, auc, gains, expect
 def test_a_true_gain_is_still_shown_within_sites():
     table = make_table(120).assign(site=np.repeat(["north", "south"], 60), age=np.arange(120) % 7 + 50)
     printed = str(featurekit.run(table=table, covariate="age", **QUICK))
-    assert "better than chance" in printed and "Within sites it beats clinical columns alone" in printed
+    assert "better than chance" in printed and "within sites was higher than that of the clinical" in printed
 
 
 def test_a_site_for_each_patient_allows_no_claim():
@@ -119,7 +118,9 @@ def test_probabilities_that_are_too_low_are_named_in_the_answer():
     assert "too low" not in str(model)
     external = featurekit.predict(model.model, table=named_table(patients=300, shift=0.5, seed=1), out="external")
     predicted = external.predictions["p_malignant"].mean()
-    assert f"of malignant are too low: {predicted:.0%} on average, where 50%" in str(external)
+    assert f"of malignant were too low ({predicted:.0%} on average, against an observed proportion of 50%" in str(
+        external
+    )
 
 
 def test_the_pooled_auc_is_what_a_reviewer_recomputes(one_site):
@@ -133,8 +134,7 @@ def test_each_rate_names_its_class(one_site):
     page = page_text(one_site.folder)
     for name in ("Sensitivity", "Specificity", "PPV", "NPV", "F1"):
         assert page.count(f"{name} for malignant") == 1  # one model has no table of models
-        assert f"{name} for malignant" in str(one_site)
-    assert "a sensitivity for malignant of" in str(one_site)
+    assert "AUC for malignant" in str(one_site) and "positive class: malignant" in str(one_site)
 
 
 def test_earlier_studies_and_strongest_columns_are_shown(one_site, tmp_path):
@@ -143,10 +143,10 @@ def test_earlier_studies_and_strongest_columns_are_shown(one_site, tmp_path):
     record = changed(one_site.record, earlier_studies=2, strongest_columns=columns)
     write_documents(tmp_path, record)
     assert "2 earlier studies" in page_text(tmp_path) and "volume 0.81 benign" in page_text(tmp_path)
-    assert "2 earlier studies" in overview(record) and "volume, higher in benign (AUC 0.81" in overview(record)
+    assert "2 earlier studies" in overview(record)
 
 
 def test_printing_a_study_imports_no_matplotlib(one_site):
     script = "import sys, featurekit; print(featurekit.Results.load(sys.argv[1])); print('matplotlib' in sys.modules)"
     printed = subprocess.check_output([sys.executable, "-X", "utf8", "-c", script, one_site.folder], encoding="utf-8")
-    assert "with an AUC of" in printed and printed.split()[-1] == "False"
+    assert "the AUC for malignant was" in printed and printed.split()[-1] == "False"

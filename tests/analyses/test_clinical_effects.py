@@ -1,4 +1,4 @@
-"""What the terminal and the page say about clinical columns, a combined model, and patients who were held out."""
+"""What the terminal and the page say about clinical variables, a combined model, and patients who were held out."""
 
 import math
 import re
@@ -6,13 +6,13 @@ import re
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from records import changed, clinical_table, page_text
+from records import changed, clinical_table, document_of, page_text
 
 import featurekit
 from featurekit.analyses.clinical_effects import CodedCovariate, Effect, Effects
 from featurekit.analyses.comparators import Comparison
-from featurekit.analyses.document import document_of, overview
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
+from featurekit.report.terminal import table_text
 from featurekit.results import write_documents
 
 QUICK = {"folds": 4, "repeats": 1, "permutations": 49, "classifier": "default", "workers": 1}
@@ -45,9 +45,9 @@ def test_effects_are_shown_as_odds_ratios(combined):
         Effect(None, None, 0.37, None, doubling, 0.004),
     ]
     record = changed(combined.record, covariates=covariates, effects=Effects(terms, adjusted_for_site=True))
-    printed = " ".join(overview(record).split())
+    printed = " ".join(table_text(document_of(record).tables["effects"]).replace("\N{EN DASH}", " to ").split())
     assert "stage: late vs early 2.00 (1.25 to 3.20) 0.004" in printed
-    assert "days, per 1 1.00020 (1.00010 to 1.00030)" in printed
+    assert "days, per 1 unit 1.00020 (1.00010 to 1.00030)" in printed
     assert "Features' score, per SD 2.00" in printed and "and for site" in printed
     assert "Odds ratio for class 1" in printed
 
@@ -71,10 +71,10 @@ def test_each_of_several_classes_has_its_effects():
 
 
 def test_methods_name_each_covariate_its_coding_and_its_blanks(combined):
-    methods = page_text(combined.folder).split(" Methods ")[1]
-    assert "age (a number, entered linearly; blank in 3 training lesions)" in methods
-    assert "stage (categories: late, spread, each against early; blank in no training lesion)" in methods
-    assert all(words in methods for words in ("training mean", "not let below 0", "widened by √2"))
+    methods = page_text(combined.folder).split(" Supplementary methods ")[1]
+    assert "age (a number, entered linearly; missing for 3 training lesions)" in methods
+    assert "stage (categories: late, spread, each against early; missing for no training lesion)" in methods
+    assert all(words in methods for words in ("training mean", "could not fall below 0", "widened by √2"))
     assert "Sarkar" not in methods and "on 12 features" in methods
     assert (combined.folder / "figures/forest.pdf").exists()
 
@@ -88,50 +88,47 @@ def test_a_users_category_stays_text(combined, tmp_path):
 
 def test_a_combined_model_is_named_and_set_against_its_columns(combined):
     said = first_sentences(combined.record)
-    assert "the model of features with clinical columns (age, stage)" in said
-    assert "beats clinical columns alone" in said and "features alone" not in said
+    assert "Primary model: logistic regression on the clinical variables and a score" in str(combined)
+    assert "higher than that of the clinical variables alone" in said and "features alone" not in said
 
 
 def test_a_combined_models_gain_is_not_credited_to_the_images(combined):
     comparisons = [Comparison(name, Estimate(0.7, 0.6, 0.8), GAIN) for name in ("size", "covariates", "images")]
     comparisons[0].gain_of_images = NO_GAIN
     said = first_sentences(changed(combined.record, comparisons=comparisons))
-    assert "Without the clinical columns, the model is not shown to beat lesion size" in said
-    assert "beats lesion size" not in said
+    assert "that of the features alone (0.70) did not differ significantly from that of lesion size" in said
 
 
 def test_unbeaten_size_is_named_though_another_rival_is_harder(with_split):
     rival_score, loss = Estimate(0.7, 0.6, 0.8), Difference(-0.05, -0.15, 0.05, 0.3)
     comparisons = [Comparison("size", rival_score, NO_GAIN), Comparison("covariates", rival_score, loss)]
     record = changed(with_split.record, test=None, comparisons=comparisons)
-    assert "not shown to beat lesion size alone" in first_sentences(record)
+    assert "did not differ significantly from that of lesion size alone" in first_sentences(record)
 
 
 def test_the_test_set_leads_with_its_own_comparisons_and_figures(with_split):
     record = with_split.record
     clinical = next(row for row in record.test_comparisons if row.name == "covariates")
     for text in (str(with_split), page_text(with_split.folder)):
-        before = text.split("In cross-validation on")[0]
-        assert "On the fixed test set of 40 lesions" in before and f"AUC of {record.test.score.estimate:.2f}" in before
-        assert f"the difference is {clinical.gain.estimate:.3f}" in before
-        assert text.index("Fixed test set") < text.index("Cross-validation on the training patients")
-    assert (with_split.folder / "figures/test-roc.pdf").exists()
+        before = text.split("Cross-validation")[0]
+        assert f"In the test set (40 patients), the AUC for class 1 was {record.test.score.estimate:.2f}" in before
+        assert f"clinical variables alone ({clinical.score.estimate:.2f}; p " in before
+    assert "Test set" in [text.get_text() for text in document_of(record).figures["roc"].draw().figure.texts]
 
 
 def test_a_test_set_without_a_score_says_so_first(with_split, tmp_path):
     record = changed(with_split.record, test=replace(with_split.record.test, score=UNKNOWN), test_comparisons=[])
-    assert first_sentences(record).startswith("The fixed test set lacks a class, so it has no AUC. In cross-validation")
+    assert first_sentences(record).startswith("The test set lacks a class, so it has no AUC. In cross-validation")
     write_documents(tmp_path, record)
-    assert not list(tmp_path.glob("figures/test-*"))
+    assert "Test set" not in (tmp_path / "tables/performance.csv").read_text(encoding="utf-8")
 
 
 def test_a_validation_compares_at_each_site(with_split):
     table = clinical_table(seed=1).assign(site=np.repeat(["north", "south"], 60))
     results = featurekit.predict(with_split.model, table=table, out="external", permutations=49).validation
-    assert "blank in 3 validation lesions" in page_text(results.folder)
-    for text in (" ".join(str(results).split()), page_text(results.folder)):
-        assert "Within sites it beats clinical columns alone" in text
-        for site in results.record.sites.by_site:
-            clinical = next(row for row in site.comparisons if row.name == "covariates")
-            scores = f"{site.score.estimate:.3f} Clinical columns alone {clinical.score.estimate:.3f}"
-            assert f"{site.site} Primary model {scores}" in text
+    assert "missing for 3 validation lesions" in page_text(results.folder)
+    assert "within sites was higher than that of the clinical variables alone" in str(results)
+    for site in results.record.sites.by_site:
+        clinical = next(row for row in site.comparisons if row.name == "covariates")
+        scores = f"{site.score.estimate:.3f} Clinical variables alone {clinical.score.estimate:.3f}"
+        assert f"{site.site} Primary model {scores}" in page_text(results.folder)

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from makers import make_cohort, make_table
-from records import changed, clinical_table, page_text
+from records import changed, clinical_table, document_of, page_text
 from scipy.special import expit
 
 import featurekit
-from featurekit.analyses.document import document_of
 from featurekit.analyses.nomogram import Nomogram
 from featurekit.models.specs import ModelSpec
 from featurekit.report.nomogram import Axis, draw_nomogram
@@ -150,10 +149,12 @@ def test_the_printed_formula_has_enough_digits_and_says_how_often_each_feature_w
     assert (score - by_hand(printed.folder / "tables/coefficients.csv", patients)[0]).abs().median() < 1e-3
     table = pd.read_csv(printed.folder / "tables/formula.csv", index_col=0)
     assert table["Folds that kept it, of 6"][["x0", "x1"]].between(5, 6).all()
-    assert {"lasso-cv", "lasso-path", "nomogram", "contributions"} <= document_of(printed.record).figures.keys()
+    assert {"lasso", "nomogram", "contributions"} <= document_of(printed.record).figures.keys()
     assert "within one standard error" in page_text(printed.folder) and "ridge regression's score" not in page_text(
         printed.folder
     )
+    search = printed.record.lasso
+    assert sum(bool(row[search.chosen]) for row in search.path) == printed.record.formulas[0].kept
     assert featurekit.Results.load(printed.folder).record.formulas == printed.record.formulas
 
 
@@ -233,7 +234,7 @@ def test_the_lasso_has_fewer_permutations_unless_they_are_given():
         ({"penalty": "1se"}, "is for the LASSO"),
         ({"headline": "lasso", "penalty": "best"}, "Write min, 1se, or a number above 0"),
         ({"headline": "lasso", "penalty": 0}, "a number above 0"),
-        ({"headline": "combined-lasso"}, "combined-lasso needs clinical columns"),
+        ({"headline": "combined-lasso"}, "combined-lasso needs clinical variables"),
         ({"classifier": "lasso", "keep": 5}, "--keep is for"),
     ],
 )
@@ -243,8 +244,11 @@ def test_options_without_effect_are_refused(options, message):
 
 
 def test_methods_do_not_vouch_for_a_tables_columns(printed):
-    assert "does not cover how the table's columns were made" in page_text(printed.folder)
-    assert "every fitted step" not in page_text(printed.folder)
+    (validation,) = (one for one in document_of(printed.record).methods if one.heading == "Validation")
+    assert (
+        "every step from the table on" in validation.text
+        and "no column of the table was selected" in validation.gaps[0]
+    )
 
 
 def test_a_nomogram_says_which_points_rest_on_few_lesions(printed):

@@ -164,7 +164,7 @@ def test_site_telling_finds_what_combat_removes_and_what_it_cannot():
     assert np.mean([telling.after for telling in removed]) == pytest.approx(0.5, abs=0.06)
     values = scanned(sites)
     values[sites == 1] += 2 * np.random.default_rng(1).normal(size=(80, 1))  # at one site the features go together
-    assert "still tell the site" in told(values, sites).summary()
+    assert "still above chance" in told(values, sites).summary()
     assert "one site" in told(values, 0 * sites).summary()
 
 
@@ -226,7 +226,7 @@ def test_the_saved_model_gives_the_test_set_its_predictions_whatever_the_case_of
     expected = pd.read_csv(results.folder / "test-predictions.csv")
     assert predicted.predictions["p_1"].tolist() == pytest.approx(expected["p_1"].tolist(), abs=1e-6)
     assert 0.25 < predicted.predictions["p_1"].mean() < 0.75
-    assert "same name: North" in " ".join(predicted.notes) and "WEST (40 patients)" in " ".join(predicted.notes)
+    assert "same names: North" in " ".join(predicted.notes) and "WEST (40 patients)" in " ".join(predicted.notes)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Methods and the METRICS checklist say of a study only what its record shows."""
+"""Methods and the checklists say of a study only what its record shows."""
 
 import dataclasses
 import re
@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from msgspec.structs import replace
-from records import changed, record_in
+from records import changed, document_of, record_in
 
 import featurekit
-from featurekit.analyses.checklist import Status
+from featurekit.analyses.checklists.items import Status
 from featurekit.analyses.comparators import Comparison
-from featurekit.analyses.document import document_of
+from featurekit.analyses.document import manuscript_of
 from featurekit.analyses.examples.occlusions import Attribution, PhaseAttribution, SliceAttribution
 from featurekit.analyses.harmonisation import Harmonisation
 from featurekit.analyses.learning_curves import Epoch, TrainingHistory
@@ -98,7 +98,7 @@ def records(study, tmp_path_factory):
 
     images = study.record
     recipes = {name: dataclasses.replace(recipe, published=True) for name, recipe in images.backbones.items()}
-    published = changed(images, backbones=recipes, sites=None)
+    published = changed(images, backbones=recipes, sites=None, published_weights=True)
     radiomics = with_primary(changed(images, backbones={}), features="radiomics")
     hlstm = record_in(Path(__file__).parents[1] / "stored/format-1/train-hlstm")
     drawn = changed(scored(hlstm, folds=1), test_set_drawn=True, sites=None)
@@ -139,23 +139,17 @@ def records(study, tmp_path_factory):
 
 
 def test_methods_have_a_journals_headings(records):
-    assert [paragraph.heading for paragraph in paragraphs(records["images"])] == [
-        "Patients",
-        "Imaging",
-        "Segmentation and preprocessing",
-        "Features",
-        "Model",
-        "Comparators",
-        "Validation",
-        "Statistical analysis",
-    ]
+    methods = manuscript_of(records["images"]).methods
+    headings = ["Patients", "Imaging and segmentation", "Model development", "Validation", "Statistical analysis"]
+    assert [paragraph.heading for paragraph in methods] == headings
+    assert sum(len(paragraph.text.split()) for paragraph in methods) < 600
 
 
 def test_every_paragraph_is_tidy_and_lists_exactly_what_it_cites(records):
     for record in [*records.values(), *(record_in(folder) for folder in STORED)]:
         for paragraph in paragraphs(record):
             assert not re.search(r"  | [.,;)]|\( |\.\.|,,|None|--|[{}]", paragraph.text), paragraph.text
-            assert paragraph.text.endswith((".", ".)"))
+            assert paragraph.text.endswith((".", ".)")) or (paragraph.gaps and not paragraph.text)
             citations = set(re.findall(r"\w+(?: et al\.)?, (?:19|20)\d\d(?=[);])", paragraph.text))
             assert len(citations) == len(works_cited(paragraph.text)), paragraph.text
 
@@ -221,7 +215,7 @@ def test_gaps_ask_for_what_only_the_authors_know(records):
     assert all(words in gaps(records["images"]) for words in ("Ethics", "dates", "reference standard", "Who segmented"))
     assert "unit of time" in gaps(records["survival"]) and "Who segmented" not in gaps(records["survival"])
     assert "test set were chosen" in gaps(records["test set"])
-    assert "Where the weights" in gaps(records["images"]) and "Where the weights" not in gaps(records["published"])
+    assert "been pretrained" in gaps(records["images"]) and "Where the weights" not in gaps(records["published"])
 
 
 def test_users_text_is_neither_escaped_nor_run(records):

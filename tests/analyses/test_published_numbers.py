@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from makers import make_cohort, make_table, read_rows, write_rows
+from records import document_of
 from scipy import special
 from sklearn.metrics import roc_auc_score
 
@@ -88,7 +89,7 @@ def test_a_combined_model_has_its_own_permutation_test():
     study = study_of(table, permutations=99, **CLINICAL)
     assert study.summary["headline"]["permutation_p"] == 0.01
     assert "no permutation test" not in str(study) and not study.summary["notes"]
-    assert "clinical columns included" in manuscript(study.folder)
+    assert "clinical variables included" in manuscript(study.folder)
 
 
 def outcome_and_targets(name, risk, patients):
@@ -151,26 +152,26 @@ def test_permuted_fits_are_those_of_the_model_itself(name, learner):
 def test_a_held_out_hospital_is_external_and_one_site_is_no_comparator():
     table = two_hospitals()
     study = study_of(table.assign(split=np.where(table["site"] == "B", "test", "train")), covariate="age")
-    assert "On the external test set of" in str(study) and "external evaluation" in manuscript(study.folder)
+    assert "In the external test set (" in str(study) and "external evaluation" in manuscript(study.folder)
     assert "site" not in [row["name"] for row in study.summary["comparisons"]]
     assert "name several sites" in checklist(study.folder)["4"]
-    assert "DeLong's method" in str(study) and "paired bootstrap" not in manuscript(study.folder)
+    assert "DeLong's method" in manuscript(study.folder) and "paired bootstrap" not in manuscript(study.folder)
 
 
 @pytest.mark.parametrize(
     ("sites", "setting"),
     [
-        ("a", "In internal validation"),
-        ("C", "In external validation"),
-        (["A", "C"] * 30, "In validation"),
-        ("", "In validation"),
+        ("a", "In the internal validation"),
+        ("C", "In the external validation"),
+        (["A", "C"] * 30, "In the validation"),
+        ("", "In the validation"),
     ],
 )
 def test_only_a_validation_at_other_sites_is_external(sites, setting):
     model = study_of(two_hospitals(patients=60), permutations=0).model
     new = two_hospitals(patients=60, seed=1).assign(site=sites)
     validation = featurekit.predict(model, table=new, out="new", permutations=0).validation
-    assert f"{setting} on 60 lesions" in str(validation)
+    assert f"{setting} cohort (60 patients)" in str(validation)
     assert ("external" in manuscript(validation.folder).lower()) == (sites == "C")
     assert checklist(validation.folder)["27"].startswith("Not met") == (sites == "a")
 
@@ -197,17 +198,20 @@ def test_a_repeated_patient_and_their_event_count_once_and_go_unnamed():
         study_of(pd.concat([table, copies.assign(time=copies["time"] + 1)]), "survival")
 
 
-def test_a_roc_curve_is_labelled_with_its_own_area():
+def test_a_roc_curve_says_which_area_its_label_is():
     study = study_of(make_table(50, shift=0.5), folds=10, repeats=2)
     rows = study.predictions
     area = roc_auc_score(rows["label"] == "1", rows["p_1"])
     assert f"{area:.2f}" != f"{study.auc.estimate:.2f}"
-    assert f"Primary model, {area:.2f}" in (study.folder / "figures" / "roc.svg").read_text(encoding="utf-8")
+    legend = document_of(study.record).figures["roc"].draw().get_legend()
+    assert legend.get_title().get_text() == "Mean AUC over folds (95% CI)"
+    low, high = f"{study.auc.low:.2f}", f"{study.auc.high:.2f}"
+    assert legend.get_texts()[0].get_text() == f"Ridge (primary): {study.auc.estimate:.2f} ({low}\N{EN DASH}{high})"
 
 
 def test_a_combined_model_is_named_after_its_regression():
     study = study_of(two_hospitals("survival", 80), "survival", **CLINICAL)
-    assert "primary model (Cox regression on the clinical columns" in " ".join(str(study).split())
+    assert "Primary model: Cox regression on the clinical variables" in " ".join(str(study).split())
 
 
 def test_the_grid_keeps_its_declared_order():

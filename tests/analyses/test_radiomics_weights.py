@@ -11,7 +11,7 @@ from records import changed, page_text, plain_text, record_in
 
 import featurekit
 from featurekit.analyses.comparators import Comparison
-from featurekit.analyses.document import document_of, overview
+from featurekit.analyses.document import overview, report_of
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.radiomics_weights import strongest_features
 from featurekit.evaluation.intervals import Difference, Estimate
@@ -33,13 +33,16 @@ COLUMNS = [f"x{column}" for column in range(30)]
 
 def methods_text(folder):
     return plain_text(
-        (folder / "report.html").read_text(encoding="utf-8").split('<div id="methods">')[1].split("</div>")[0]
+        (folder / "report.html")
+        .read_text(encoding="utf-8")
+        .split('<div id="supplementary-methods">')[1]
+        .split("</div>")[0]
     )
 
 
 def redrawn(results, record, tmp_path):
     folder = shutil.copytree(results.folder, tmp_path / "redrawn")
-    write_report(folder, document_of(record))
+    write_report(folder, report_of(record))
     return folder
 
 
@@ -130,7 +133,7 @@ def test_radiomics_alone_has_no_word_of_a_network(alone):
 
 def test_a_joined_headline_is_described_and_set_against_radiomics_alone(joined, network):
     methods = methods_text(joined.folder)
-    assert f"stages of {network['model']} pooled" in methods and "and the radiomics features" in methods
+    assert f"each stage of {network['model']}, averaged" in methods and "and the radiomics features" in methods
     assert all(sentence in methods for sentence in joined.record.radiomics.sentences)
     assert "That model is not the primary one." in page_text(joined.folder)
     assert "Radiomics alone" in page_text(joined.folder) and "Radiomics alone" in repr(joined)
@@ -161,7 +164,7 @@ def test_suvmax_keeps_its_capitals(alone):
     score = Estimate(0.9, 0.8, 1)
     comparison = Comparison("suv_max", score, Difference(0.02, -0.05, 0.09, 0.6), score)
     record = changed(alone.record, comparisons=[comparison])
-    assert "is not shown to beat SUVmax alone (AUC 0.90)" in overview(record)
+    assert "did not differ significantly from that of SUVmax alone (0.90;" in overview(record)
 
 
 def test_a_phases_name_stays_text(alone, tmp_path):

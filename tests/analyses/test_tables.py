@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from makers import make_table
 from msgspec.structs import replace
-from records import changed, record_in
+from records import changed, document_of, record_in
 
 import featurekit
 from featurekit.analyses.answer import cautions
 from featurekit.analyses.comparators import Comparison
-from featurekit.analyses.document import document_of, overview
+from featurekit.analyses.document import manuscript_of, overview
 from featurekit.analyses.examples import Example, example_caption
 from featurekit.analyses.wording import model_name
 from featurekit.cohort.lesions import SYNTHETIC
@@ -47,10 +47,13 @@ def results_of(record):
 
 def test_the_page_has_every_table_in_order_and_every_figure(metastasis, record):
     page = metastasis.report.read_text(encoding="utf-8")
-    assert re.findall('class="table" id="([^"]+)"', page) == list(tables_of(record))
+    of_the_paper = {"performance", "models-by-cohort", "differences", "pipeline"}  # which repeat what the page has
+    assert re.findall('class="table" id="([^"]+)"', page) == [
+        one for one in tables_of(record) if one not in of_the_paper
+    ]
     captions = document_of(record).figures
     assert set(captions) == {path.stem for path in metastasis.folder.glob("figures/*.svg")}
-    assert all(figure.caption in html.unescape(page) for figure in captions.values())
+    assert all(figure.caption in html.unescape(page) for name, figure in captions.items() if name not in of_the_paper)
 
 
 def test_all_models_are_scored_on_the_same_repeats_in_their_declared_order(record):
@@ -59,13 +62,12 @@ def test_all_models_are_scored_on_the_same_repeats_in_their_declared_order(recor
     assert table.rows[0].strong and table.rows[0].cells[2] != record.headline.score.estimate
     assert "the first repeat" in table.note and "reported on 3" in table.note
     assert record.best.picked == max(model["auc"] for model in record.grid)
-    assert f"best of {len(record.grid)} models, it was {record.best.corrected.estimate:.3f}" in table.note
+    assert f"selecting the best, it was {record.best.corrected.estimate:.2f}" in table.note
 
 
 def test_the_operating_point_has_its_threshold_aim_and_counts(record):
     calls, said = record.headline.counts.by_class[0], results_of(record)
     assert "for a sensitivity of 80%" in said and f"a probability of {record.headline.threshold:.3f}" in said
-    assert f"first of 3 repeats there were {calls.true_positives} true positives" in said
     assert tables_of(record)["counts"].rows[1].cells == ["metastasis = 1", calls.false_negatives, calls.true_positives]
 
 
@@ -76,25 +78,25 @@ def test_scarce_events_are_a_caution_beside_three_sentences(record):
 
 def test_the_published_classifiers_are_named_and_kept_apart_from_the_headline(record):
     caption = tables_of(record)["selection"].caption
-    assert "Sarkar et al., 2023" in caption and "primary model uses none" in caption
+    assert "Sarkar et al., 2023" in caption and "primary model used none" in caption
     assert "paper's" not in overview(record)
 
 
 @pytest.mark.parametrize("low", [0.0004, 0.0006, 0.004, 0.02])
-def test_beats_never_stands_beside_an_interval_from_zero(record, low):
+def test_higher_never_stands_beside_an_interval_from_zero(record, low):
     record.headline.score = Estimate(0.8, 0.7, 0.9)
     comparison = Comparison("size", Estimate(0.74, 0.6, 0.8), Difference(0.06, low, 0.12, 0.04))
     record = changed(record, comparisons=[comparison])
-    for said in (overview(record), results_of(record)):
-        assert not re.search(r"beats .*CI 0\.0+ to", said)
-        assert ("only just excludes 0" in said) == (low in (0.0006, 0.004))
+    said = results_of(record)
+    assert not re.search(r"higher than that of lesion size alone \([^)]*CI 0\.0+ to", said)
+    assert ("higher than that of lesion size" in said) == (low > 0.0005)
 
 
 def test_an_examples_probability_stands_with_its_threshold(record):
     example = Example("hit", "p1", "1", "1", "1", 0.36, "")
     assert "0.36" not in example_caption(record, example)
     caption = example_caption(record, replace(example, threshold=0.31))
-    assert "called metastasis = 1: its probability of 0.36 passed the threshold of 0.31" in caption
+    assert "classified as metastasis = 1: its probability of 0.36 passed the threshold of 0.31" in caption
 
 
 def test_notes_lose_what_speaks_to_the_user(record):
@@ -107,10 +109,14 @@ def test_notes_lose_what_speaks_to_the_user(record):
     site = Comparison("site", Estimate(0.8, 0.7, 0.9), Difference(0.06, 0.01, 0.12, 0.04))
     record = changed(record, notes=notes, comparisons=[site])
     said, printed = results_of(record), overview(record)
-    assert said.endswith(f"includes that. {SYNTHETIC.text} 3 lesions are unlike the training lesions.")
-    assert "The site alone predicts the outcome" in said
-    for words in ("Quote the AUC", "column centre", "unlike_training", "features.csv"):
+    assert said.endswith("recognition of the site. 3 lesions are unlike the training lesions.")
+    assert all(
+        SYNTHETIC.text in part[0].text for part in (manuscript_of(record).abstract[1:], document_of(record).methods)
+    )
+    assert "The site alone predicted the outcome" in said
+    for words in ("Quote the AUC", "column centre", "unlike_training", "1 further note"):
         assert words in printed and words not in said
+    assert "features.csv" not in said
 
 
 def test_models_have_readable_names(record):

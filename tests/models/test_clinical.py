@@ -1,4 +1,4 @@
-"""Images with clinical columns: the model, its effects, and its validation."""
+"""Images with clinical variables: the model, its effects, and its validation."""
 
 from dataclasses import replace
 
@@ -146,7 +146,7 @@ def test_a_validation_compares_at_each_site(beside, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table.drop(columns="age"), "lacks the model's clinical column age"),
+        (lambda table: table.drop(columns="age"), "lacks the model's clinical variable age"),
         (lambda table: table.assign(age=np.nan), "age is blank"),
         (lambda table: table.assign(age=table.age * 12), "in the unit"),
         (lambda table: table.assign(stage="stage " + table.stage), "stage III, which no training patient had"),

@@ -13,10 +13,9 @@ import pytest
 from makers import make_table, read_rows
 from matplotlib import font_manager
 from matplotlib.figure import Figure
-from records import clinical_table
+from records import clinical_table, document_of
 
 import featurekit
-from featurekit.analyses.document import document_of
 from featurekit.report import fonts
 from featurekit.storage import unescaped
 

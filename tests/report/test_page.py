@@ -50,7 +50,7 @@ def test_the_report_opens_offline_and_fits_screen_and_paper(study, browser):
     assert page.locator(".answer p").count() == 3 and f"{study.auc.estimate:.2f}" in page.inner_text(".answer")
     assert page.evaluate("document.images.length >= 11 && [...document.images].every(image => image.naturalWidth > 50)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    methods = page.text_content("#methods")
+    methods = page.text_content("#methods") + page.text_content("#supplementary-methods")
     assert all(
         part in methods for part in ("4-fold", "repeated 2 times", "99 permutations", "32 pixels", "within sites")
     )

@@ -31,6 +31,10 @@ from featurekit.study.subjects import Subjects
 
 _MOST_NAMED = 200  # lesions that were left out
 _FOLD_TITLES = {"site": "The patients by site", "set": "The patients by training and test set"}
+_SPACING = (
+    "Every file has pixels of exactly 1 mm. Confirm that the images were resampled to that: if their spacing was lost "
+    "in a conversion, the sizes are wrong."
+)
 _SCREENING = (
     "How many patients were screened, and why others were excluded beforehand. The option --excluded-before writes "
     "that into the flow diagram."
@@ -92,7 +96,7 @@ class CohortDescription(Analysis):
                 cited.insert(0, characteristics_table(cohorts, described, record))
         if cited:
             shows = [replace(cited[0], priority=Priority.ESSENTIAL), *cited[1:]]
-            results.append(Paragraph(Findings.PATIENTS, text, shows=shows))
+            results.append(Paragraph(Findings.PATIENTS, text, [_SPACING] if described.unit_spacing else [], shows))
         blocks: list[Block] = [Text(flow_sentences(record)), Folded("Flow diagram", [*flow])]
         blocks += [Text(_who_was_left_out(excluded), "quiet") for excluded in record.counts.excluded if excluded.names]
         blocks += [Folded(_FOLD_TITLES[by], [table]) if by in _FOLD_TITLES else table for by, table in tables.items()]

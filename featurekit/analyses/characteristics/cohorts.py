@@ -89,10 +89,10 @@ def cohort_sentences(record: Record[Any], table: Breakdown, time_unit: str) -> l
     if compared := [row for row in table.characteristics if row.role != "site" and (row.difference or row.no_overlap)]:
         largest = max(compared, key=lambda row: (row.no_overlap, row.difference or 0))
         name = "the outcome" if largest is outcome else _MEASURES.get(largest.role, column_name(record, largest.name))
-        size = (
-            "no overlap" if largest.no_overlap else f"standardised difference {number(largest.difference, SMD_DIGITS)}"
+        size = "infinite" if largest.no_overlap else number(largest.difference, SMD_DIGITS)
+        sentences.append(
+            f"Between the cohorts, the largest standardised difference was that of {name}, which was {size}."
         )
-        sentences.append(f"The cohorts differed most in {name} ({size}).")
     return sentences
 
 

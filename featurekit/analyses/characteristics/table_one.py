@@ -18,6 +18,7 @@ from featurekit.errors import counted, listed
 from featurekit.evaluation.balance import FEWEST_COMPARED
 from featurekit.report.formatting import duration, number, span
 from featurekit.report.parts import Cell, Row, Table
+from featurekit.report.references import cite
 
 _NAMES = {
     "outcome": "characteristics",
@@ -27,10 +28,7 @@ _NAMES = {
 }
 _UNKNOWN = "n/a"
 SMD_DIGITS = 2
-_UNIT_SPACING = (
-    "The files stated a pixel size of exactly one millimetre, so sizes are valid only if the images had been "
-    "resampled to it."
-)
+_UNIT_SPACING = "Sizes assume the pixel size of exactly one millimetre that every file stated."
 
 
 def characteristics_table(breakdown: Breakdown, described: Characteristics, record: Record[Any]) -> Table:
@@ -52,7 +50,7 @@ def characteristics_table(breakdown: Breakdown, described: Characteristics, reco
         rows += further
     rows = [Row([*row.cells, *[None] * (len(header) - len(row.cells))], indented=row.indented) for row in rows]
     note = " ".join([*_counting_notes(breakdown), *_row_notes(breakdown, described), *_abbreviations(breakdown)])
-    return Table(_NAMES[breakdown.by], _caption(breakdown, described), header, rows, note, SMD_DIGITS)
+    return Table(_NAMES[breakdown.by], _caption(breakdown, described, record), header, rows, note, SMD_DIGITS)
 
 
 def _with_display_names(breakdown: Breakdown, record: Record[Any]) -> Breakdown:
@@ -71,8 +69,10 @@ def _with_display_names(breakdown: Breakdown, record: Record[Any]) -> Breakdown:
     return replace(breakdown, characteristics=rows, columns=columns)
 
 
-def _caption(breakdown: Breakdown, described: Characteristics) -> str:
+def _caption(breakdown: Breakdown, described: Characteristics, record: Record[Any]) -> str:
     caption = "Characteristics of the patients and their lesions"
+    if record.validations and breakdown.by != "cohort":
+        caption += " without the validation cohorts"
     if breakdown.by != "outcome":
         return f"{caption}, by {'training and test set' if breakdown.by == 'set' else breakdown.by}."
     if len(breakdown.columns) > 1:
@@ -216,7 +216,7 @@ def _abbreviations(breakdown: Breakdown) -> list[str]:
         notes.append("IQR = interquartile range, SD = standard deviation.")
     if breakdown.group_count > 1 and rows:
         between = "" if breakdown.group_count == 2 else ", the largest between any two of the groups shown"
-        methods = "Austin's for numbers, Yang and Dalton's for levels"
+        methods = f"{cite('austin')}; for more than two categories, {cite('yang')}"
         notes.append(f"SMD = absolute standardised mean difference ({methods}){between}.")
         if any(summary.known < FEWEST_COMPARED for row in rows for summary in row.summaries):
             notes.append("It leaves out a group with fewer than five values.")

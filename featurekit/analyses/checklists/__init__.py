@@ -3,7 +3,7 @@
 from typing import Any
 
 from featurekit.analyses.checklists.clear import CLEAR
-from featurekit.analyses.checklists.items import Guideline
+from featurekit.analyses.checklists.items import Guideline, Status
 from featurekit.analyses.checklists.metrics import METRICS
 from featurekit.analyses.checklists.tripod_ai import TRIPOD_AI
 from featurekit.analyses.record import Analysis, Methods, Record, Supplement
@@ -27,11 +27,11 @@ class Checklists(Analysis):
             f"methods, and the checklists of {guidelines}."
         )
         tables = [checklist(guideline, record) for guideline in GUIDELINES]
-        gap = "The items of each checklist that only the authors can answer."
+        gap = "The highlighted items of each checklist, which only the authors can answer."
         return [
             Paragraph(Methods.STATISTICS, summary),
             Paragraph(Supplement.STATISTICS, f"The software was {libraries}, with the seed {record.settings['seed']}."),
-            Paragraph(Supplement.CHECKLISTS, "The study was set against each guideline's items.", [gap], tables),
+            Paragraph(Supplement.CHECKLISTS, "The study was compared with each guideline's items.", [gap], tables),
         ]
 
     def appendix(self, record: Record[Any]) -> list[Block]:
@@ -45,7 +45,7 @@ def checklist(guideline: Guideline, record: Record[Any]) -> Table:
         rows.append(Row([category], strong=True))
         for item in items:
             status, remark = item.rule(record)
-            rows.append(Row([f"{item.number}. {item.question}", status.value, remark]))
+            rows.append(Row([f"{item.number}. {item.question}", status.value, remark], is_gap=status is Status.AUTHORS))
     return Table(
         f"{guideline.work}-checklist",
         f"The study against {guideline.name} ({cite(guideline.work)}).",

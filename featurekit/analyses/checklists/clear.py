@@ -17,9 +17,13 @@ from featurekit.analyses.checklists.items import (
     of_our_learners,
     reported_in,
     tested_against,
+    unless_trained_network,
 )
 from featurekit.analyses.clinical_effects import ClinicalEffects
+from featurekit.analyses.contributions import Contributions
 from featurekit.analyses.examples import Examples
+from featurekit.analyses.feature_selection import FeatureSelection
+from featurekit.analyses.lasso_penalty import LassoPenalty
 from featurekit.analyses.record import Record
 from featurekit.analyses.robustness import Robustness
 from featurekit.extractors.features import COVARIATES
@@ -51,7 +55,7 @@ def _clinical_variables(record: Record[Any]) -> Answer:
 def _feature_count(record: Record[Any]) -> Answer:
     if record.primary.is_network:
         return Status.NOT_APPLICABLE, "The network predicts from the images directly."
-    return Status.MET, "The figure of the pipeline."
+    return Status.MET, "The figure of the pipeline, and the supplementary methods."
 
 
 def _reliability(record: Record[Any]) -> Answer:
@@ -60,10 +64,24 @@ def _reliability(record: Record[Any]) -> Answer:
     return Status.AUTHORS, "This analysis did not examine other segmentations."
 
 
+def _scaling(record: Record[Any]) -> Answer:
+    if record.primary.is_network:
+        return Status.NOT_APPLICABLE, "The network predicts from the images directly."
+    if record.primary.selects_features:
+        return Status.AUTHORS, "The supplement describes the selection, and not how the selected features were scaled."
+    return _IN_MODEL(record)
+
+
+def _performance(record: Record[Any]) -> Answer:
+    if record.is_cross_validated or record.is_validation:
+        return reported_in("Results, Model performance")(record)
+    return Status.AUTHORS, "Results have the test set, and not the performance in training."
+
+
 def _dimension_reduction(record: Record[Any]) -> Answer:
-    if record.primary.selects_features or record.primary.uses_lasso:
+    if record.get(FeatureSelection).selection or record.find(LassoPenalty):
         return Status.MET, "Supplementary methods, Model."
-    return Status.NOT_APPLICABLE, "The primary model selected no features."
+    return Status.NOT_APPLICABLE, "No model selected features."
 
 
 def _feature_statistics(record: Record[Any]) -> Answer:
@@ -86,6 +104,8 @@ def _against_clinical(record: Record[Any]) -> Answer:
 
 def _explanations(record: Record[Any]) -> Answer:
     examples = record.get(Examples)
+    if record.primary.uses_lasso and record.find(Contributions):
+        return Status.MET, "Supplementary methods, and the figure of SHAP values."
     if examples.evidence or any(example.drivers for example in examples.examples):
         return Status.AUTHORS, "The example lesions show where the model looked. What that means has to be discussed."
     return Status.AUTHORS, "It applies if the model's predictions are explained."
@@ -122,7 +142,7 @@ CLEAR = Guideline(
         "Data and segmentation": (
             Item("13", "Where the data came from", _IN_PATIENTS),
             Item("14", "Whether these patients are in other publications", _IN_PATIENTS),
-            Item("15", "How the data were divided", _split),
+            Item("15", "How the data were divided", unless_trained_network(_split)),
             Item("16", "How the images were acquired", _IN_IMAGING),
             Item("17", "What the other predictors were", _clinical_variables),
             Item("18", "What the reference standard was", _IN_PATIENTS),
@@ -137,7 +157,7 @@ CLEAR = Guideline(
             Item(
                 "25",
                 "How the features were extracted",
-                of_images(of_development(reported_in("Methods, Model development"))),
+                of_images(of_development(reported_in("Supplementary methods"))),
             ),
             Item("26", "Which families of features there were", _of_radiomics(_IN_FEATURES)),
             Item("27", "How many features there were", of_development(_feature_count)),
@@ -155,7 +175,7 @@ CLEAR = Guideline(
             ),
             Item("30", "How unequal the classes were, and what was done about it", class_imbalance),
             Item("31", "How reliable the segmentations were", _reliability),
-            Item("32", "How the features were scaled", of_images(_IN_MODEL)),
+            Item("32", "How the features were scaled", of_images(_scaling)),
             Item("33", "How their number was reduced", of_images(of_our_learners(_dimension_reduction))),
             Item("34", "Which algorithms were used", _IN_MODEL),
             Item("35", "How they were trained and tuned", _IN_MODEL),
@@ -170,7 +190,7 @@ CLEAR = Guideline(
             Item(
                 "38",
                 "Whether testing was internal or external",
-                for_authors("Methods, Validation goes by the sites' names, which need not be institutions."),
+                for_authors("Methods, Validation has it, but only the authors know the institutions."),
             ),
             Item(
                 "39",
@@ -196,7 +216,7 @@ CLEAR = Guideline(
                 ),
             ),
             Item("46", "Statistics of the features", _feature_statistics),
-            Item("47", "The model's performance", reported_in("Results, Model performance")),
+            Item("47", "The model's performance", _performance),
             Item("48", "Its comparison with clinical and combined models", _against_clinical),
         ),
         "Discussion": (

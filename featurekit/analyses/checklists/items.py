@@ -104,3 +104,9 @@ def tested_against(record: Record[Any]) -> set[str]:
 def measures_radiomics(record: Record[Any]) -> bool:
     """Whether the primary model or a comparator takes radiomics features."""
     return record.primary.has_radiomics or RADIOMICS in [one.name for one in comparisons_on(record.main_evaluation)]
+
+
+def unless_trained_network(rule: Rule) -> Rule:
+    """A rule about counts or settings, some of which are missing where a network was trained."""
+    missing = Status.AUTHORS, "The patients who were set aside while the network was trained are not counted."
+    return lambda record: missing if record.primary.trains_network and not record.is_validation else rule(record)

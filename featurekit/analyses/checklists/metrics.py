@@ -23,6 +23,7 @@ from featurekit.analyses.learning_curves import LearningCurves
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Record
 from featurekit.analyses.robustness import Robustness
+from featurekit.analyses.sample_size import SampleSize
 from featurekit.extractors.features import COVARIATES, SITE, SIZE, SUV_MAX
 from featurekit.models.specs import COMPARATORS
 from featurekit.report.formatting import known
@@ -144,7 +145,9 @@ def _dimensionality(record: Record[Any]) -> Answer:
         return _NO_TABLE_OF_FEATURES
     if record.is_validation:
         return IN_TRAINING
-    return Status.AUTHORS, "Results set the sample size against the number of features."
+    if (size := record.find(SampleSize)) and size.is_too_small:
+        return Status.NOT_MET, "Results show fewer patients than the candidate features would need."
+    return Status.AUTHORS, "That the patients suffice has to be argued."
 
 
 def _network_robustness(record: Record[Any]) -> Answer:

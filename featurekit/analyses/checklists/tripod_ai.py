@@ -16,6 +16,7 @@ from featurekit.analyses.checklists.items import (
     of_images,
     of_our_learners,
     reported_in,
+    unless_trained_network,
 )
 from featurekit.analyses.coefficients import Coefficients
 from featurekit.analyses.record import Record
@@ -133,7 +134,7 @@ TRIPOD_AI = Guideline(
             Item(
                 "12b",
                 "How the predictors were scaled or transformed",
-                of_images(of_our_learners(reported_in("Supplementary methods, Preprocessing and Model"))),
+                of_images(of_our_learners(reported_in("Supplementary methods"))),
             ),
             Item(
                 "12c",
@@ -144,7 +145,7 @@ TRIPOD_AI = Guideline(
             Item(
                 "12e",
                 "The measures and plots of performance, and how models were compared",
-                reported_in("Methods, Statistical analysis"),
+                reported_in("Methods, Statistical analysis, and its supplement"),
             ),
             Item("12f", "Any updating of the model after its evaluation", _not_updated),
             Item("12g", "How the predictions of the evaluation were computed", _how_predicted),
@@ -158,7 +159,7 @@ TRIPOD_AI = Guideline(
                 "15",
                 "What the model gives, and how and why any threshold was set",
                 of_development(
-                    for_authors("Methods say how a threshold or cut was set, but not why it suits practice.")
+                    for_authors("Methods describe the output and any threshold, but not why it suits practice.")
                 ),
             ),
             Item("16", "How the evaluation differed from the development", _IN_PATIENTS),
@@ -190,7 +191,7 @@ TRIPOD_AI = Guideline(
             Item(
                 "21",
                 "The patients and outcomes in each analysis",
-                reported_in("Results, Patient characteristics, and Table 1"),
+                unless_trained_network(reported_in("Results, Patient characteristics, and Table 1")),
             ),
             Item("22", "The whole model, so that others can use it", of_development(_full_model)),
             Item("23a", "Performance with confidence intervals, also in key subgroups", _performance),

@@ -105,7 +105,13 @@ class Examples(Analysis, omit_defaults=True):
             f"For the examples shown, {withheld} in turn (occlusion), and the change in the output of a network that "
             "had not been trained on that patient was recorded."
         )
-        return [Paragraph(Supplement.STATISTICS, text)] if any(example.drivers for example in self.examples) else []
+        if any(example.drivers for example in self.examples):
+            return [Paragraph(Supplement.STATISTICS, text)]
+        heat_maps = (
+            "A heat map was the sum of the network's feature maps, each centred on its training mean and multiplied by "
+            "its coefficient, as in class activation mapping."
+        )
+        return [Paragraph(Supplement.STATISTICS, heat_maps)] if self.evidence and self.examples else []
 
     def sections(self, record: Record[Any]) -> list[Section]:
         if not self.examples:
@@ -134,11 +140,13 @@ class Examples(Analysis, omit_defaults=True):
             for example in [one for one in self.examples if one.kind == kind][:_EACH_IN_A_PAPER]
         ]
         caption = joined(
-            f"Example lesions {record.main_evaluation.place}: the most confident correct and incorrect predictions,",
-            "which are not typical ones.",
+            f"Example lesions {record.main_evaluation.place}. They are not typical ones, but",
+            f"{presenter.example_rule}.",
             "The segmentation is outlined in yellow." if record.counts.masked else "",
             f"From left to right are {in_words(record.counts.phases)}, as far as present."
             if record.counts.phases[1:]
+            else "Each is shown in up to three of the views that were analysed."
+            if record.primary.backbone
             else "",
             self._on_evidence(presenter, record) if has_colours else "",
         )
@@ -172,13 +180,13 @@ class Examples(Analysis, omit_defaults=True):
         if self.evidence:
             model = "the fold's model" + (" without the clinical variables" if record.primary.is_combined else "")
             unmapped = (
-                "Size and radiomics also entered the score, and have"
+                "The contributions of size and radiomics are"
                 if record.primary.has_radiomics
-                else "Size also entered the score, and has"
+                else "The contribution of size is"
             )
             return (
                 f"Below each crop is a heat map from {model}, which had not seen that patient: {colours}. Each "
-                f"lesion's map is scaled to its own maximum. {unmapped} no place on the map."
+                f"lesion's map is scaled to its own maximum. {unmapped} not shown."
             )
         if (
             record.primary.backbone

@@ -158,7 +158,7 @@ def attribution_sentence(attribution: Attribution, score: str) -> str:
 def attribution_legend(attributions: list[Attribution], colours: str) -> str:
     """How to read the pictures of all examples. `colours` is the outcome's phrase for what red and blue mean."""
     phases = [phase for lesion in attributions for phase in lesion.phases]
-    network = "the network that made the prediction, which never saw that patient"
+    network = "the network that made the prediction, which had not seen that patient"
     if not any(section.part is not None for phase in phases for section in phase.slices):
         return (
             f"Each phase was withheld in turn from {network}. The number beside its name is its part in the "
@@ -169,8 +169,8 @@ def attribution_legend(attributions: list[Attribution], colours: str) -> str:
     return (
         f"Each {withheld} was withheld in turn from {network}. Shown is each scan's slice that moved the prediction "
         "most (if none did much, the largest or middle one), above a bar for each slice that the network was given: "
-        f"{colours}. {_counting(phases)} A slice that its neighbours can stand in for has a small part, and a network "
-        "may lean on the first and last slices whatever they show."
+        f"{colours}. {_counting(phases)} A number is the fall in the predicted score when that phase is withheld. "
+        "Occlusion underestimates the contribution of slices that their neighbours can replace."
     )
 
 

@@ -73,8 +73,8 @@ def _label(text: str, part: float | None = None, colour: tuple[int, ...] = _INK)
     draw, font, room = ImageDraw.Draw(image), _font_for(text), float(_SIDE)
     if part is not None:
         size = f"{'+' if part > 0 else ''}{attribution_text(part)}"
-        draw.text((_SIDE - 2 * _GAP, _LINE / 2), size, colour, font, anchor="rm")
-        room -= draw.textlength(size, font) + 4 * _GAP
+        draw.text((_SIDE - 6 * _GAP, _LINE / 2), size, colour, font, anchor="rm")
+        room -= draw.textlength(size, font) + 8 * _GAP
     while len(text) > len("...") and draw.textlength(text, font) > room:
         text = text.removesuffix("...")[:-1] + "..."
     draw.text((0, _LINE / 2), text, _INK, font, anchor="lm")

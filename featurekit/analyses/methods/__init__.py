@@ -14,15 +14,15 @@ from featurekit.analyses.characteristics.cohorts import cohort_names, with_artic
 from featurekit.analyses.comparators import comparisons_on
 from featurekit.analyses.display_names import SITE_NAME, images_name, level_name
 from featurekit.analyses.record import Analysis, Methods, Record, Supplement
-from featurekit.analyses.wording import features_name, model_name, synthetic_remark
+from featurekit.analyses.wording import features_name, primary_name, synthetic_remark
 from featurekit.errors import counted
-from featurekit.report.formatting import in_words, joined, with_indefinite_article
+from featurekit.report.formatting import duration, in_words, joined, with_indefinite_article
 from featurekit.report.parts import Paragraph
 from featurekit.report.references import backbone_reference, cite, is_from_imagenet
 
 # The text is plain: whatever lays it out escapes it.
 _environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__), undefined=jinja2.StrictUndefined)
-_environment.filters |= {"counted": counted, "in_words": in_words}
+_environment.filters |= {"counted": counted, "duration": duration, "in_words": in_words}
 _environment.globals |= {"cite": cite, "features_name": features_name, "is_from_imagenet": is_from_imagenet}
 
 
@@ -41,6 +41,7 @@ class StudyMethods(Analysis):
             "several_sites": record.several_sites,
             "any_within_sites": any(cohort.scope for cohort in record.cohorts),
             "any_permutation_test": any(cohort.scores.permutation_p for cohort in record.cohorts),
+            "any_external": any(cohort.scores.source == "external" for cohort in record.cohorts),
             "cohorts": _cohorts_with_sites(record),
             "further_cohorts": [cohort for cohort in record.cohorts if cohort != record.main_evaluation],
             "synthetic": synthetic_remark(record),
@@ -48,7 +49,7 @@ class StudyMethods(Analysis):
             "metric": record.outcome.metric,
             "backbone": primary.backbone,
             "images_name": images_name(record),
-            "model_name": with_indefinite_article(model_name(primary, record.outcome)),
+            "model_name": with_indefinite_article(primary_name(record)),
             "learner_name": primary.kind.in_methods or primary.kind.title,
             "model_settings": record.model_settings,
             "time_unit": time_unit(record),

@@ -10,7 +10,8 @@ from featurekit.analyses.performance.of_survival import SurvivalPresenter
 from featurekit.analyses.performance.presenter import Presenter
 from featurekit.analyses.performance.risks import net_benefit_finding, risk_figures
 from featurekit.analyses.record import Analysis, Evaluation, Findings, Record
-from featurekit.analyses.wording import above_chance, is_significant, model_name, size_in_words, too_few
+from featurekit.analyses.sample_size import SampleSize
+from featurekit.analyses.wording import above_chance, is_significant, primary_name, size_in_words, too_few
 from featurekit.errors import Note, counted
 from featurekit.evaluation.intervals import UNKNOWN
 from featurekit.outcomes import Classes
@@ -46,9 +47,10 @@ class Performance(Analysis):
         first, *others = (_discrimination(presenter, one) for each in record.records for one in each.evaluations[::-1])
         results = [replace(first, shows=[_performance_table(presenter, cohorts), *main, *first.shows]), *others]
         results.append(Paragraph(Findings.PERFORMANCE, presenter.decision_rule(record.evaluations[0].scores)))
-        for place, cohort in enumerate(record.leading_cohorts):
-            shows = [] if place else of_risks
-            results.append(Paragraph(Findings.CALIBRATION, _calibration(presenter, cohort), shows=shows))
+        heading, unshown = Findings.UTILITY if of_risks else Findings.CALIBRATION, of_risks
+        for text in filter(None, (_calibration(presenter, cohort) for cohort in cohorts)):
+            results.append(Paragraph(heading, text, shows=unshown))
+            unshown = []
         blocks: list[Block] = [*main, *of_risks, Folded("More figures", presenter.further_figures(cohorts))]
         overall = Section("Performance", blocks, results, Chapter.PERFORMANCE)
         return [overall, *(_section(presenter, evaluation) for evaluation in record.evaluations)]
@@ -58,8 +60,10 @@ class Performance(Analysis):
         for one in record.evaluations:
             if (scarce := one.scores.scarce) and known(one.scores.score):
                 text = f"The {metric.title} {one.place} rests on {too_few(record.outcome, scarce)}"
+                is_stated = one.is_held_out and record.find(SampleSize) and not record.outcome.continuous
+                paper = "" if is_stated else f"{text.replace('rests', 'rested', 1)}."
                 advice = "That is too few for it or its interval to mean much."
-                notes.append(Note(f"{text}. {advice}", "caution", paper=f"{text.replace('rests', 'rested', 1)}."))
+                notes.append(Note(f"{text}. {advice}", "caution", paper=paper))
             if not one.is_unscored:
                 findings = [_site_as_explanation(one), *_sentences(one.place, presenter.miscalibration(one.scores))]
                 notes += [Note(finding, "caution") for finding in findings if finding]
@@ -83,7 +87,7 @@ def _discrimination(presenter: Presenter, cohort: Evaluation) -> Paragraph:
         sentences.append(f"This was below chance: {presenter.below_chance}.")
     elif known(cohort.score) and not above_chance(cohort.score, metric):
         despite = ", although the test was significant" if p is not None and is_significant(p) else ""
-        sentences.append(f"The interval included the {metric.chance:g} of chance{despite}.")
+        sentences.append(f"The confidence interval included {metric.chance:g}, which is chance{despite}.")
     elif p is not None and not is_significant(p):
         sentences.append("The permutation test did not confirm that this was above chance.")
     if cohort.scope and known(cohort.score):
@@ -97,7 +101,7 @@ def _discrimination(presenter: Presenter, cohort: Evaluation) -> Paragraph:
 
 def _calibration(presenter: Presenter, cohort: Evaluation) -> str:
     scores = cohort.scores
-    benefit = [net_benefit_finding(risks) for risks in presenter.risks(cohort)]
+    benefit = map(net_benefit_finding, presenter.risks(cohort) if cohort in presenter.record.leading_cohorts else ())
     clauses = [*presenter.calibration_results(scores), *presenter.miscalibration(scores), *filter(None, benefit)]
     return joined(*_sentences(cohort.place, clauses))
 
@@ -111,6 +115,10 @@ def _performance_table(presenter: Presenter, cohorts: Sequence[Evaluation]) -> T
     """The manuscript's table of the primary model, with a column for each cohort."""
     title, by_cohort = presenter.metric.title, [presenter.measures(cohort.scores) for cohort in cohorts]
     rows = [Row(["Patients, n", *(cohort.scores.patients for cohort in cohorts)])]
+    if presenter.outcome.censored:
+        rows.append(Row(["Events, n", *(cohort.scores.events for cohort in cohorts)]))
+    elif any(cohort.scores.lesions > cohort.scores.patients for cohort in cohorts):
+        rows.append(Row(["Lesions scored, n", *(cohort.scores.lesions for cohort in cohorts)]))
     if with_sites := [cohort for cohort in cohorts if cohort.scope]:
         rows.append(Row([f"{title} within sites", *(cohort.score for cohort in cohorts)], strong=True))
         title += " across sites"
@@ -124,7 +132,7 @@ def _performance_table(presenter: Presenter, cohorts: Sequence[Evaluation]) -> T
             max((cohort.scores for cohort in cohorts), key=lambda scores: scores.lesions - scores.patients)
         ),
     )
-    caption = f"Performance of the primary model ({model_name(presenter.record.primary, presenter.outcome)})."
+    caption = f"Performance of the primary model ({primary_name(presenter.record)})."
     return Table(
         "performance", caption, ["Measure", *(one.title for one in cohorts)], rows, note, 2, Priority.ESSENTIAL
     )
@@ -143,7 +151,7 @@ def _scores_table(presenter: Presenter, evaluation: Evaluation) -> Table:
         rows.append(Row([title, *estimates], strong=not rows))
     return Table(
         f"{evaluation.prefix}scores",
-        f"Performance of the primary model ({model_name(record.primary, record.outcome)}) "
+        f"Performance of the primary model ({primary_name(record)}) "
         f"{evaluation.place}, with "
         f"{counted(scores.lesions, 'lesion')} of {counted(scores.patients, 'patient')}.",
         ["Measure", *(f"{title} (95% CI)" for title in columns)],

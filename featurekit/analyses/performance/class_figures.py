@@ -47,7 +47,9 @@ def _roc_panel(cohort: Evaluation, classes: Sequence[str], colours: Mapping[str,
             lines.append((model.roc, colours[name]))
             areas[name] = model.across_sites
     legend = [f"{name}: {interval(area, 2)}" for name, area in areas.items()]
-    title = f"AUC{' across sites' if cohort.scope else ''} (95% CI)"
+    title = (
+        f"{'AUC' if cohort.is_held_out else 'Mean AUC over folds'}{' across sites' if cohort.scope else ''} (95% CI)"
+    )
     return Panel(cohort.title, partial(_roc, lines), "1 - specificity", "Sensitivity", legend, title, height=2.5)
 
 

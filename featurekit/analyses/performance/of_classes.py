@@ -43,6 +43,7 @@ class ClassPresenter(Presenter):
     model_columns = ("accuracy", "sensitivity", "specificity", "precision", "f1")
     phase_columns = ("auprc", "accuracy", "sensitivity", "precision", "f1")
     charted_metric = "f1"
+    example_rule = "the most confident correct and incorrect predictions"
     loss_name = "Cross-entropy"
     output_noun = "probability"
     below_chance = "the model ranked the lesions the wrong way round"
@@ -54,7 +55,7 @@ class ClassPresenter(Presenter):
         "their mean of each term instead. Its predictions used these slopes with one intercept, fitted to all training "
         "patients"
     )
-    prior = "(SD 5), which kept them finite where a category has only one outcome"
+    prior = "(SD 5), which kept them finite where a category had only one outcome"
 
     def __init__(self, record: Record[ClassScores]) -> None:
         super().__init__(record)
@@ -157,7 +158,7 @@ class ClassPresenter(Presenter):
         if aim:
             purpose = f"fixed on training patients for a {aim.metric} of {100 * aim.value:g}%"
         elif primary.is_network:
-            purpose = "that picked the likelier class"
+            purpose = "that was not tuned"
         else:
             purpose = "set at that class's proportion of the training lesions"
         rule = f"A lesion was classified as {self.positive} above a probability of {number(threshold)}"
@@ -210,9 +211,9 @@ class ClassPresenter(Presenter):
         return clauses
 
     def in_practice(self, scores: ClassScores) -> str:
-        sensitivity, specificity = (percent(scores.metrics[key].estimate) for key in ("sensitivity", "specificity"))
-        mean = "" if self.positive else "macro-averaged "
-        return f"the {mean}sensitivity was {sensitivity} and the specificity {specificity}"
+        sensitivity, specificity = (percent(scores.metrics[key]) for key in ("sensitivity", "specificity"))
+        mean, across = "" if self.positive else "macro-averaged ", " across sites" if scores.within_score else ""
+        return f"the {mean}sensitivity{across} was {sensitivity} and the specificity {specificity}"
 
     def direction(self, group: int | None, *, rises: bool) -> str:
         classes = self.outcome.shown_classes

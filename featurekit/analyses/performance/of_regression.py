@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from featurekit.analyses.performance.presenter import Presenter, Scale
 from featurekit.analyses.record import Evaluation, Record
+from featurekit.evaluation.intervals import UNKNOWN
 from featurekit.outcomes.regression import RegressionScores
 from featurekit.report.formatting import known, with_ci
 from featurekit.report.panels import Panel, panel_figures
@@ -24,9 +25,11 @@ class RegressionPresenter(Presenter):
         "mae": "Mean absolute error",
         "spearman": "Spearman's correlation",
         "mean_error": "Mean error, predicted minus observed",
+        "calibration_slope": "Calibration slope",
     }
     model_columns = phase_columns = ("mae", "spearman")
     charted_metric = "r2"
+    example_rule = "those in which it improved most on predicting the mean, and those with the largest errors"
     loss_name = "Squared error"
     output_noun = "prediction"
     below_chance = "the model did worse than these lesions' own mean"
@@ -50,14 +53,21 @@ class RegressionPresenter(Presenter):
         self.effect_name = f"Difference in {self._quantity}"
 
     def score_rows(self, scores: RegressionScores, across: str) -> dict[str, str]:
-        return self.metric_names | {"r2": f"R²{across}"}
+        titles = self.metric_names | {"r2": f"R²{across}"}
+        return {key: title for key, title in titles.items() if key in scores.metrics}
 
     def note_on_scores(self, scores: RegressionScores) -> str:
         return f"Errors are in the unit of {self._quantity}."
 
     def main_figures(self, cohorts: Sequence[Evaluation]) -> list[Figure]:
-        repeat = " In cross-validation they are those of the first repeat." if cohorts[0].scores.repeats > 1 else ""
-        caption = f"Predicted against observed values of {self._quantity}, which agree on the dotted line.{repeat}"
+        repeat = (
+            " For cross-validation, the dots are of the first repeat and R² of all."
+            if cohorts[0].scores.repeats > 1
+            else ""
+        )
+        caption = (
+            f"Predicted against observed values of {self._quantity}. The dotted line is perfect agreement.{repeat}"
+        )
         panels = [
             Panel(
                 cohort.title,
@@ -76,8 +86,9 @@ class RegressionPresenter(Presenter):
         return [f"The mean absolute error was {error}, and Spearman's correlation {correlation}."]
 
     def calibration_results(self, scores: RegressionScores) -> list[str]:
-        bias = scores.metrics["mean_error"]
-        return [f"the mean error (predicted minus observed) was {with_ci(bias, 2)}"] if known(bias) else []
+        names = {"calibration_slope": "calibration slope", "mean_error": "mean error (predicted minus observed)"}
+        measures = {name: scores.metrics.get(key, UNKNOWN) for key, name in names.items()}
+        return [f"the {name} was {with_ci(measure, 2)}" for name, measure in measures.items() if known(measure)]
 
     def miscalibration(self, scores: RegressionScores) -> list[str]:
         error = scores.metrics["mean_error"]
@@ -101,13 +112,20 @@ class RegressionPresenter(Presenter):
         ]
 
     def calibration_shown(self, scores: RegressionScores) -> str:
-        return "The plot of predicted against observed values, and the mean error in the table of performance."
+        return "The plot of predicted against observed values, and the slope in the table of performance."
 
 
 def _predicted_against_observed(scores: RegressionScores, axes: "Axes") -> list[Any]:
-    dots = axes.plot(scores.observed, scores.predicted, "o", alpha=0.5, markersize=3.5, markeredgewidth=0)
+    dots = axes.plot(
+        scores.observed,
+        scores.predicted,
+        "o",
+        alpha=min(0.6, 150 / len(scores.observed) + 0.1),
+        markersize=3.5,
+        markeredgewidth=0,
+    )
     ends = [extreme([*scores.observed, *scores.predicted]) for extreme in (min, max)]
     axes.plot(ends, ends, ":", color=GREY)
-    axes.locator_params(nbins=5)
+    axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
     axes.ticklabel_format(scilimits=(-2, 4))
     return dots

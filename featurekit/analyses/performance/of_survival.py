@@ -19,6 +19,7 @@ from featurekit.report.formatting import (
     in_words,
     joined,
     known,
+    number,
     p_value,
     percent,
     with_ci,
@@ -38,6 +39,7 @@ class SurvivalPresenter(Presenter):
     }
     model_columns = phase_columns = ("uno_c",)
     charted_metric = "c_index"
+    example_rule = "those whose outcome most clearly agreed, and disagreed, with the predicted risk"
     loss_name = "Squared error of residuals"
     output_noun = "risk"
     below_chance = "the model ranked the patients the wrong way round"
@@ -48,7 +50,7 @@ class SurvivalPresenter(Presenter):
         "stratified by site. Its predictions used these slopes with one baseline hazard, estimated from all training "
         "patients"
     )
-    prior = "(SD 5), which kept them finite where a category has no event"
+    prior = "(SD 5), which kept them finite where a category had no event"
     convention = "a higher risk means an earlier event"
     linear_score = "the log hazard ratio against the mean training patient"
     effect_name = "Hazard ratio"
@@ -74,12 +76,16 @@ class SurvivalPresenter(Presenter):
     def note_on_scores(self, scores: SurvivalScores) -> str:
         return (
             "The C-index is the proportion of comparable pairs of patients in which the one with the higher risk had "
-            "the event first. With several sites, the hazard ratio is within them. Well calibrated risks have a slope "
-            "of 1. AUC = area under the time-dependent ROC curve, SD = standard deviation."
+            "the event first. The risk is the predicted log hazard, and its SD that of the cohort. Well calibrated "
+            "risks have a slope of 1. AUC = area under the time-dependent ROC curve, SD = standard deviation."
         )
 
     def measures(self, scores: SurvivalScores) -> dict[str, Estimate]:
         measures = super().measures(scores)
+        if scores.within_score:
+            measures = {
+                title.replace("of the risk", "of the risk, within sites"): one for title, one in measures.items()
+            }
         for horizon in scores.horizons:
             at = self._at(horizon.time)
             measures |= {f"AUC {at}": horizon.auc, f"Brier score {at}": horizon.brier}
@@ -129,12 +135,18 @@ class SurvivalPresenter(Presenter):
 
     def calibration_results(self, scores: SurvivalScores) -> list[str]:
         slope = scores.metrics.get("calibration_slope", UNKNOWN)
-        return [*([f"the calibration slope was {with_ci(slope, 2)}"] if known(slope) else [])] + [
-            f"the mean predicted event-free probability {self._at(horizon.time)} was {percent(horizon.predicted)}, and "
-            f"the observed proportion {percent(horizon.observed)}"
-            for horizon in scores.horizons
-            if known(horizon.brier) and not _is_miscalibrated(horizon)
-        ]
+        clauses = [f"the calibration slope was {with_ci(slope, 2)}"] if known(slope) else []
+        for horizon in (horizon for horizon in scores.horizons if known(horizon.brier)):
+            clauses.append(
+                f"{self._at(horizon.time)}, after {counted(horizon.events, 'event')}, the Brier score was "
+                f"{number(horizon.brier.estimate)}, against {number(horizon.null_brier)} without a model"
+            )
+            if not _is_miscalibrated(horizon):
+                clauses.append(
+                    f"the mean predicted event-free probability was {percent(horizon.predicted)}, and the observed "
+                    f"proportion {percent(horizon.observed)}"
+                )
+        return clauses
 
     def miscalibration(self, scores: SurvivalScores) -> list[str]:
         return [
@@ -146,7 +158,7 @@ class SurvivalPresenter(Presenter):
         ]
 
     def in_practice(self, scores: SurvivalScores) -> str:
-        return f"the hazard ratio per SD of the risk was {with_ci(scores.metrics['hazard_ratio'], 2)}"
+        return f"the hazard ratio per SD of the predicted log hazard was {with_ci(scores.metrics['hazard_ratio'], 2)}"
 
     def direction(self, group: int | None, *, rises: bool) -> str:
         return "an earlier event" if rises else "a later event"

@@ -27,6 +27,7 @@ class Presenter:
     output_noun: ClassVar[str]  # "Mean change in ..."
     below_chance: ClassVar[str]  # "The interval lies below chance: ..."
     evidence_colours: ClassVar[str]  # "Below each crop is the evidence: ..."
+    example_rule: ClassVar[str]  # "The examples are ..."
     explained_score: ClassVar[str]  # "This slice raises ..."
     higher_in: ClassVar[str]  # heads the group in which a column of the table is highest
     site_terms: ClassVar[str]  # "The clinical model compared patients within sites only: it was ..."

@@ -57,6 +57,13 @@ def risk_figures(by_cohort: Sequence[tuple[Evaluation, Sequence[Risks]]]) -> lis
         f"Calibration (left) and decision curves (right){subject}. Smooth curves have 95% confidence bands, dots are",
         "groups of equal size, and the dotted diagonal is perfect calibration. A model is useful at the thresholds",
         "where its net benefit exceeds both that of treating all and that of treating none.",
+        "A curve is interrupted where none of those above the threshold was followed for long enough."
+        if any(
+            0 < len(risks.net_benefit and risks.net_benefit[0]) < len(THRESHOLDS)
+            for _, some in by_cohort
+            for risks in some
+        )
+        else "",
         "Both are across sites." if any(cohort.scope for cohort, _ in by_cohort) else "",
     )
     panels = [panel for _, row in sorted(rows, key=lambda numbered: numbered[0]) for panel in row]
@@ -94,9 +101,12 @@ def _draw_decision_curves(risks: Risks, others: Sequence[tuple[DecisionCurve, st
     lines = axes.plot(THRESHOLDS, _at_every_threshold(risks.net_benefit), color=COLOURS[0], zorder=3)
     for curve, colour in others:
         lines += axes.plot(THRESHOLDS, _at_every_threshold(curve), color=colour, linewidth=0.8)
-    lines += axes.plot(THRESHOLDS, net_benefit(1, risks.prevalence, THRESHOLDS), "--", color=GREY, linewidth=1)
+    lines += axes.plot(THRESHOLDS, net_benefit(1, risks.prevalence, THRESHOLDS), "k--", linewidth=0.8, zorder=4)
     lines += axes.plot([0, 1], [0, 0], ":", color="black", linewidth=1)
-    axes.set(xlim=(0, 1), xticks=TICKS, ylim=(-risks.prevalence / 5, 1.1 * risks.prevalence))
+    # Harm shows in full up to twice the largest benefit. At the highest thresholds it has no bound.
+    harm = -min((benefit for threshold, benefit in zip(*risks.net_benefit) if threshold <= 0.5), default=0)
+    lowest = -np.clip(1.1 * harm, risks.prevalence / 5, 2 * risks.prevalence)
+    axes.set(xlim=(0, THRESHOLDS[_JUDGED][-1]), xticks=TICKS[:-1], ylim=(lowest, 1.1 * risks.prevalence))
     axes.locator_params("y", nbins=4)
     return lines
 
@@ -119,10 +129,11 @@ def net_benefit_finding(risks: Risks) -> str:
         "lower than that of treating all": _ranges(thresholds, (margin < -_NOTICEABLE) & (treat_all > 0)),
         "negative": _ranges(thresholds, (margin < -_NOTICEABLE) & (treat_all <= 0)),
     }
-    where_better = f"thresholds of {better}" if better else "none of the thresholds examined"
-    findings = [f"exceeded that of both treating all and treating none at {where_better}"]
+    findings = ["was nowhere higher than that of both treating all and treating none"]
+    if better:
+        findings = [f"was higher than that of both treating all and treating none at {better}"]
     findings += [f"was {how} at {where}" for how, where in worse.items() if where]
-    return f"the net benefit {risks.subject} {', and '.join(findings)}"
+    return f"over thresholds in steps of 5%, the estimated net benefit {risks.subject} {', and '.join(findings)}"
 
 
 def _ranges(thresholds: np.ndarray, holds: np.ndarray) -> str:

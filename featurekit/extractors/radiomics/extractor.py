@@ -109,8 +109,8 @@ class RadiomicsExtractor(BaseExtractor):
             if 0 < in_2d < len(accounts):
                 notes.append(
                     f"Radiomics measured {counted(in_2d, 'lesion')} in 2D (outlines in one slice, or slices over "
-                    f"{THICKEST_SLICE:g} mm) and {len(accounts) - in_2d:,} in 3D. Their features share the 3D columns, "
-                    "but are not wholly comparable."
+                    f"{THICKEST_SLICE:g} mm) and {len(accounts) - in_2d:,} in 3D. Their features were pooled, "
+                    "although they are not wholly comparable."
                 )
         return notes
 

@@ -23,6 +23,7 @@ def sentences(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]]) -> l
         for phase, accounts in accounts_by_phase.items()
     }
     used = sorted({protocol for phase_counts in counts.values() for protocol in phase_counts}, key=repr)
+    before = ""
     for protocol in used:
         phases = [phase for phase, phase_counts in counts.items() if protocol in phase_counts]
         if len(used) == 1:
@@ -30,12 +31,14 @@ def sentences(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]]) -> l
         else:
             count = sum(counts[phase][protocol] for phase in phases)
             subject = counted(count, _noun(accounts_by_phase)) + (f" ({', '.join(phases)})" if len(counts) > 1 else "")
-            subject += " was" if count == 1 else " were"
+            subject = f"A group of {subject} was"
+        intensities = _describe_intensities(protocol)
         text += [
             f"{subject} {_describe_resampling(protocol)}.",
-            _describe_intensities(protocol),
+            "Intensities were treated in the same way." if intensities == before else intensities,
             _describe_texture(protocol),
         ]
+        before = intensities
     return text + unmeasured_notes(accounts_by_phase)
 
 
@@ -60,7 +63,7 @@ def _describe_resampling(protocol: Protocol) -> str:
     grid = f"isotropic voxels of {protocol.voxel:g} mm"
     if protocol.mode == "2D":
         grid = f"pixels of {protocol.voxel:g} mm within each slice"
-    text = f"resampled linearly to {grid} on a centre-aligned grid, with the mask cut at one half"
+    text = f"resampled linearly to {grid} on a centre-aligned grid, with the mask thresholded at 0.5"
     if protocol.rounded:
         text += " and integer intensities rounded to integers again"
     return text

@@ -1,6 +1,7 @@
 """One paper for a finished study and its validations, from their folders alone."""
 
 import itertools
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from featurekit.analyses.characteristics import CohortDescription, require_same_
 from featurekit.analyses.coefficients import Coefficients
 from featurekit.analyses.display_names import IMAGES_NAME, refuse_unknown_names
 from featurekit.analyses.document import manuscript_of
+from featurekit.analyses.examples import Examples
 from featurekit.analyses.record import Record
 from featurekit.analyses.subgroups import Subgroups
 from featurekit.comparison.same_lesions import ScoredLesions, read_scored
@@ -25,6 +27,8 @@ from featurekit.results import Results, find_study, require_own_folder, write_pa
 from featurekit.settings import Settings
 from featurekit.storage import write
 from featurekit.study.publishing import open_output
+
+log = logging.getLogger(__name__)
 
 _SAME_PREDICTION = 1e-4
 
@@ -38,12 +42,11 @@ def write_joint_paper(study: Path, validations: Sequence[Path], out: Path, setti
         for folder, record in zip(folders[1:], records[1:]):
             _require_validation_of(folders[0], records[0], folder, record)
         _refuse_repeated_patients(folders, records)
+        _drop_missing_examples(folders[0], records[0].get(Examples))
         paper = manuscript_of(_as_one_record(records, settings))
         with open_output(out) as output:
             for picture in (path for figure in figures_in(paper.blocks).values() for path in figure.pictures):
-                if not (source := folders[0] / picture).is_file():
-                    raise InputError(f"{source} is missing. Restore it from a copy, or run the study again.")
-                write(output.staged / picture, source.read_bytes(), durable=False)
+                write(output.staged / picture, (folders[0] / picture).read_bytes(), durable=False)
             write_paper(output.staged, paper, paper.blocks, plotter)
             output.publish()
     return out / MANUSCRIPT
@@ -93,6 +96,14 @@ def _shared_patients(first: ScoredLesions, second: ScoredLesions) -> list[str]:
             and np.allclose(scores[place], other_scores[other], rtol=_SAME_PREDICTION, atol=0)
         }
     )
+
+
+def _drop_missing_examples(folder: Path, shown: Examples) -> None:
+    """Keep only the examples whose pictures are among the study's figures, so that the rest of the paper is written."""
+    at_hand = {f"figures/{path.name}" for path in folder.glob("figures/*.png")}
+    if missing := [example.picture for example in shown.examples if example.picture not in at_hand]:
+        log.warning("The paper leaves out the examples that are missing from %s: %s.", folder, listed(missing))
+    shown.examples = [example for example in shown.examples if example.picture in at_hand]
 
 
 def _as_one_record(records: Sequence[Record[Any]], settings: Settings) -> Record[Any]:

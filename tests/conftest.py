@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from figures import blank_files, rendering
 from makers import TINY, make_cohort, make_phased_cohort, seeded_weights
 
 import featurekit
@@ -14,6 +15,13 @@ from featurekit.cli import commands
 def converted_networks(tmp_path_factory):
     """They are kept apart from the user's."""
     os.environ["FEATUREKIT_CACHE"] = str(tmp_path_factory.mktemp("converted"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def blank_figure_files():
+    """Figures are drawn, but saved as blank ones unless a test is in `rendering`. Saving took a third of the suite."""
+    with blank_files():
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +58,8 @@ def manifest(shared_cohort, tmp_path):
 def study(shared_cohort, network, tmp_path_factory):
     out = tmp_path_factory.mktemp("study")
     options = {"task": "nmibc_vs_mibc", "folds": 4, "repeats": 2, "permutations": 99, "covariate": "age"}
-    return featurekit.run(shared_cohort, out=out, **options, **network)
+    with rendering():
+        return featurekit.run(shared_cohort, out=out, **options, **network)
 
 
 @pytest.fixture

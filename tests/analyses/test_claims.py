@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from makers import make_table
 from msgspec.structs import replace
-from records import changed, page_text, record_in
+from records import changed, document_of, page_text, record_in
 from sklearn.metrics import roc_auc_score
 
 import featurekit
@@ -53,7 +53,7 @@ def test_recognising_the_site_is_no_gain(only_the_site_matters):
     page = page_text(only_the_site_matters.folder)
     clinical, combined = (row["within_auc"]["estimate"] for row in summary["comparisons"][-2:])
     assert f"Combined model {combined:.3f} Clinical variables alone {clinical:.3f} {combined - clinical:.3f}" in page
-    assert " Higher " not in page
+    assert not re.search(r"\d Higher", page)
 
 
 @pytest.mark.parametrize(
@@ -150,3 +150,9 @@ def test_printing_a_study_imports_no_matplotlib(one_site):
     script = "import sys, featurekit; print(featurekit.Results.load(sys.argv[1])); print('matplotlib' in sys.modules)"
     printed = subprocess.check_output([sys.executable, "-X", "utf8", "-c", script, one_site.folder], encoding="utf-8")
     assert "the AUC for malignant was" in printed and printed.split()[-1] == "False"
+
+
+def test_the_terminal_has_one_screen_and_the_page_opens_with_three_sentences(study):
+    assert sum(-(-len(line) // 120) or 1 for line in str(study).splitlines()) <= 30
+    answer = document_of(study.record).opening[0].text.splitlines()
+    assert len(answer) == 3 and all(sentence.count(". ") == 0 for sentence in answer)

@@ -284,3 +284,14 @@ RULES = {
 @pytest.mark.parametrize("number", RULES)
 def test_an_item_follows_the_record(records, number):
     assert {name: answers(records[name])[number] for name in RULES[number]} == RULES[number]
+
+
+@pytest.mark.parametrize(("name", "count"), [("tripod-ai", 52), ("clear", 58), ("metrics", 35)])
+def test_a_checklist_has_every_item_and_ticks_nothing_that_only_the_authors_know(records, name, count):
+    for record in records.values():
+        rows = [row for row in document_of(record).tables[f"{name}-checklist"].rows if len(row.cells) > 1]
+        assert len({row.cells[0].partition(".")[0] for row in rows}) == count
+        for row in rows:
+            assert row.is_gap == (row.cells[1] == AUTHORS)
+            if re.search("(?i)ethic|eligib|fund|blind|title|shared|public|limitation|reference standard", row.cells[0]):
+                assert row.is_gap

@@ -95,7 +95,7 @@ def confusion_figures(cohorts: Sequence[Evaluation], classes: Sequence[str]) -> 
 def _confusion(counts: np.ndarray, classes: Sequence[str], axes: "Axes") -> list[Any]:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     step = len(classes) // 14 + 1
-    names = [wrapped(name, 18, most_lines=max(min(14 // len(classes), 3), 1)) for name in classes]
+    names = [wrapped(name, 18, most_lines=max(min(14 // len(classes), 4), 1)) for name in classes]
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     places = np.arange(len(names)) + 0.5
     axes.set_xticks(places[::step], names[::step], rotation=90, size=7)

@@ -53,7 +53,7 @@ def test_a_test_site_gives_what_a_split_column_does():
     by_column = featurekit.run(table=table.assign(split=["train"] * 60 + ["test"] * 30), out="column", **QUICK)
     pd.testing.assert_frame_equal(by_site.model_scores, by_column.model_scores)
     assert by_site.score == by_column.score and by_site.summary["test"]["source"] == "external"
-    assert "evaluated in the external test set (from west)." in by_site.report.read_text(encoding="utf-8")
+    assert "evaluated in the external test set (from West)." in by_site.report.read_text(encoding="utf-8")
 
 
 def test_several_classes_have_a_column_each():

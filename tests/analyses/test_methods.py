@@ -252,7 +252,7 @@ RULES = {
         "survival": AUTHORS,
     },
     "15": {"lda": MET, "images": NOT_MET, "hlstm": NOT_APPLICABLE, "survival": AUTHORS, "validation": AUTHORS},
-    "16": {"images": AUTHORS, "hlstm": NOT_APPLICABLE},
+    "16": {"images": NOT_MET, "hlstm": NOT_APPLICABLE},
     "17": {"hlstm": NOT_MET, "images": NOT_APPLICABLE, "validation of hlstm": AUTHORS},
     "18": {"published": MET, "images": AUTHORS, "test set": AUTHORS, "survival": AUTHORS, "validation": AUTHORS},
     "19": {"images": AUTHORS, "survival": NOT_MET},

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from featurekit import configuration
-from featurekit.analyses.characteristics import CohortDescription, require_same_unit, time_unit
+from featurekit.analyses.characteristics import CohortDescription, median_follow_up, require_same_unit, time_unit
 from featurekit.analyses.coefficients import Coefficients
 from featurekit.analyses.display_names import IMAGES_NAME, refuse_unknown_names
 from featurekit.analyses.document import manuscript_of
@@ -20,6 +20,7 @@ from featurekit.analyses.record import Record
 from featurekit.analyses.subgroups import Subgroups
 from featurekit.comparison.same_lesions import ScoredLesions, read_scored
 from featurekit.errors import InputError, counted, listed
+from featurekit.outcomes.survival.outcome import UNIT_MISMATCH_FACTOR
 from featurekit.report.manuscript import MANUSCRIPT
 from featurekit.report.parts import figures_in
 from featurekit.report.plotting import plot_process
@@ -30,7 +31,8 @@ from featurekit.study.publishing import open_output
 
 log = logging.getLogger(__name__)
 
-_SAME_PREDICTION = 1e-4
+_SAME_PREDICTION = 1e-4  # relative
+_FEWEST_AGREEING = 10
 
 
 def write_joint_paper(study: Path, validations: Sequence[Path], out: Path, settings: Settings) -> Path:
@@ -41,12 +43,15 @@ def write_joint_paper(study: Path, validations: Sequence[Path], out: Path, setti
         records = [Results.load(folder).record for folder in folders]
         for folder, record in zip(folders[1:], records[1:]):
             _require_validation_of(folders[0], records[0], folder, record)
+            if not settings.paper.time_unit:
+                _require_like_follow_up(records[0], folder, record)
         _refuse_repeated_patients(folders, records)
         _drop_missing_examples(folders[0], records[0].get(Examples))
         paper = manuscript_of(_as_one_record(records, settings))
         with open_output(out) as output:
-            for picture in (path for figure in figures_in(paper.blocks).values() for path in figure.pictures):
-                write(output.staged / picture, (folders[0] / picture).read_bytes(), durable=False)
+            pictures = [folders[0] / path for figure in figures_in(paper.blocks).values() for path in figure.pictures]
+            for file in (*pictures, *folders[0].glob("tables/coefficients*.csv")):
+                write(output.staged / file.relative_to(folders[0]), file.read_bytes(), durable=False)
             write_paper(output.staged, paper, paper.blocks, plotter)
             output.publish()
     return out / MANUSCRIPT
@@ -69,6 +74,16 @@ def _require_validation_of(study_folder: Path, study: Record[Any], folder: Path,
         )
 
 
+def _require_like_follow_up(study: Record[Any], folder: Path, record: Record[Any]) -> None:
+    """Stop where a validation's times look as if they were in another unit, although its sheet does not say so."""
+    trained, validated = median_follow_up(study), median_follow_up(record)
+    if trained and validated and not 1 / UNIT_MISMATCH_FACTOR < validated / trained < UNIT_MISMATCH_FACTOR:
+        raise InputError(
+            f"The median follow-up is {validated:.4g} in {folder}, and {trained:.4g} in the study. If the units "
+            "differ, convert that cohort's times and run `predict` again. If not, confirm the unit with --time-unit."
+        )
+
+
 def _refuse_repeated_patients(folders: Sequence[Path], records: Sequence[Record[Any]]) -> None:
     """Stop where two held-out cohorts share a patient, whom the paper would count twice."""
     if len(folders) == 1:
@@ -87,15 +102,15 @@ def _shared_patients(first: ScoredLesions, second: ScoredLesions) -> list[str]:
     """Those with the same ID, outcome and score in both. Two hospitals may well number their patients alike."""
     outcome, places = first.record.outcome, {lesion: place for place, lesion in enumerate(first.lesions)}
     scores, other_scores = (outcome.ranking_scores(one.predictions.outputs[0]) for one in (first, second))
-    return sorted(
-        {
-            lesion[0]
-            for other, lesion in enumerate(second.lesions)
-            if (place := places.get(lesion)) is not None
-            and first.labels[place] == second.labels[other]
-            and np.allclose(scores[place], other_scores[other], rtol=_SAME_PREDICTION, atol=0)
-        }
-    )
+    pairs = [(places[lesion], other) for other, lesion in enumerate(second.lesions) if lesion in places]
+    alike = [(place, other) for place, other in pairs if first.labels[place] == second.labels[other]]
+    # ComBat makes a score depend on who else is in the sheet, so many IDs that all agree in outcome have to do.
+    all_agree = len(alike) == len(pairs) >= _FEWEST_AGREEING and len({str(first.labels[at]) for at, _ in alike}) > 1
+    if not (all_agree and first.record.model_settings.get("harmonise") == "combat"):
+        alike = [
+            (at, other) for at, other in alike if np.allclose(scores[at], other_scores[other], _SAME_PREDICTION, 0)
+        ]
+    return sorted({first.lesions[place][0] for place, _ in alike})
 
 
 def _drop_missing_examples(folder: Path, shown: Examples) -> None:
@@ -124,8 +139,7 @@ def _as_one_record(records: Sequence[Record[Any]], settings: Settings) -> Record
         replace(record, settings=record.settings | shared, outcome=replace(record.outcome, title=title))
         for record in records
     )
-    if paper.excluded_before:
-        study.settings["excluded_before"] = paper.excluded_before
+    study.settings["excluded_before"] = {**study.settings.get("excluded_before", {}), **paper.excluded_before}
     study.validations = [
         replace(record, number=number, is_numbered=len(validations) > 1) for number, record in enumerate(validations, 1)
     ]
@@ -138,7 +152,7 @@ def _named_columns(records: Sequence[Record[Any]]) -> dict[str, list[str]]:
     for record in records:
         described = record.get(CohortDescription).characteristics
         for table in filter(None, [*described.breakdowns, described.as_cohorts] if described else []):
-            for row in table.characteristics:
+            for row in (row for row in table.characteristics if row.role != "outcome"):
                 columns[row.name] += row.levels
         for subgroup in record.get(Subgroups).subgroups:
             columns[subgroup.column] += [one.level for one in subgroup.levels]

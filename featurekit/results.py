@@ -204,7 +204,10 @@ def find_study(path: Path, *, validation: bool | None = None) -> Path:
     if not path.is_dir():
         raise InputError(f"{path} is no folder. Name that of a finished study or validation, which holds {RESULTS}.")
     if (path / "predictions.csv").is_file():
-        raise InputError(f"{path} has predictions but no {RESULTS}. `predict` validates only where it has outcomes.")
+        raise InputError(
+            f"{path} has predictions but no {RESULTS}. `predict` validates only where it has new patients with enough "
+            "outcomes to score, such as some of each class."
+        )
     raise InputError(f"{path} holds no finished study or validation. Name a folder with a {RESULTS}.")
 
 

@@ -366,8 +366,8 @@ class PaperSettings:
     )
     display_name: Mapping[str, str] = _setting(
         {},
-        "What the paper calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or the "
-        "images, as in 'images=T2-weighted MRI'.",
+        "What the manuscript calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or "
+        "the images, as in 'images=T2-weighted MRI'.",
         "NAME=TEXT",
     )
     excluded_before: Mapping[str, str] = _setting(

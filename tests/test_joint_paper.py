@@ -89,6 +89,52 @@ def test_display_names_reach_every_table_sentence_and_figure(folders):
         featurekit.manuscript(folders[0], display_name="stage:lat=Advanced")
 
 
+def test_the_image_score_of_a_combined_model_is_listed_once_and_its_coefficients_go_along(folders):
+    path = featurekit.manuscript(*folders)
+    scores = [tuple(row[1:]) for row in rows_of(path, "models-by-cohort")[1:]]
+    assert len(set(scores)) == len(scores) == 3 and "Secondary analyses" not in text_of(path)
+    for name in ("coefficients", "coefficients-image-score"):
+        assert rows_of(path, name) == rows_of(folders[0] / path.name, name)
+
+
+def test_two_spellings_with_one_name_share_a_row_and_only_scored_lesions_are_counted(folders):
+    table = patients(3, "east").replace({"stage": {"late": "advanced"}}).astype({"event": object})
+    table.loc[:9, ["time", "event"]] = np.nan
+    featurekit.predict(folders[0] / "model", table=table, out="east", fill_missing=True, permutations=0)
+    path = featurekit.manuscript(folders[0], "east", display_name={"stage:late": "Late", "stage:advanced": "Late"})
+    trained, validated = (patients(0, "north")["stage"] == "late").sum(), (table["stage"][10:] == "advanced").sum()
+    (row,) = (row for row in rows_of(path, "characteristics-by-cohort") if row[0].startswith("Late"))
+    assert [cell.partition(" (")[0] for cell in row[1:3]] == [f"{trained}", f"{validated}"] and row[0] == "Late"
+    assert f"For {validated} lesions, a missing input was filled in (stage)." in text_of(path)
+    assert f"For {validated} lesions, stage is advanced" in text_of(path)
+
+
+def test_times_that_look_like_another_unit_have_to_be_confirmed(folders):
+    table = patients(3, "east")
+    featurekit.predict(folders[0] / "model", table=table.assign(time=table["time"] * 30), out="east", permutations=0)
+    with pytest.raises(InputError, match=r"median follow-up is .* in east"):
+        featurekit.manuscript(folders[0], "east")
+    assert featurekit.manuscript(folders[0], "east", time_unit="days").exists()
+
+
+def test_earlier_exclusions_belong_to_their_own_cohort():
+    Path("study.toml").write_text("[excluded_before]\nsurgery = 12")
+    study = featurekit.run(table=patients(0, "north"), task="survival", ignore=["age", "stage"], **QUICK)
+    featurekit.predict(study.model, table=patients(1, "south"), out="south", permutations=0)
+    text = text_of(featurekit.manuscript(study.folder, "south", excluded_before="motion=5"))
+    assert "12 patients (surgery) and 5 patients (motion), the training set" in text and text.count("(surgery)") == 1
+    assert "screened for the external validation cohort" in text and "screened for the model's" not in text
+
+
+def test_a_harmonised_cohort_is_not_counted_twice():
+    table = pd.concat([patients(0, "north"), patients(1, "south")])
+    study = featurekit.run(table=table, task="survival", ignore=["age", "stage"], harmonise="combat", **QUICK)
+    for name, count in (("all", 70), ("some", 50)):
+        featurekit.predict(study.model, table=patients(2, "west")[:count], out=name, permutations=0)
+    with pytest.raises(InputError, match="both scored 50 patients"):
+        featurekit.manuscript(study.folder, "all", "some")
+
+
 def test_only_validations_of_this_model_are_taken(folders):
     study, south, _ = folders
     options = {"task": "survival", "horizon": 20, "covariate": ["age", "stage"], "headline": "combined", **QUICK}
@@ -124,7 +170,7 @@ def test_units_of_time_must_agree():
         featurekit.run(table=table, time_unit="days", **options)
     with pytest.raises(InputError, match="--time-unit is for survival"):
         featurekit.run(table=clinical_table().drop(columns="stage"), time_unit="days", **QUICK)
-    study = featurekit.run(table=table, time_unit="months", **options)
+    study = featurekit.run(table=table, **options)
     with pytest.raises(InputError, match="trained on times in months"):
         featurekit.predict(study.model, table=patients(1, "south"), columns="time=time", time_unit="days", out="new")
     with pytest.raises(InputError, match="in years and in months"):
@@ -135,6 +181,7 @@ def test_units_of_time_must_agree():
 def test_what_an_earlier_release_stored_gives_a_paper(archive):
     shutil.unpack_archive(archive)
     text = text_of(featurekit.manuscript("study", "validation"))
+    assert "smooth" not in text.lower()  # which that release did not fit
     assert all(
         f"{featurekit.Results.load(part).score.estimate:z.2f}".lstrip("-") in text for part in ("study", "validation")
     )

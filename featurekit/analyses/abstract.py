@@ -3,12 +3,12 @@
 from typing import Any
 
 from featurekit.analyses.characteristics import cohorts_table
-from featurekit.analyses.characteristics.cohorts import cohort_names, cohort_sentences
+from featurekit.analyses.characteristics.cohorts import cohort_names, cohort_sentences, with_article
 from featurekit.analyses.characteristics.flow import set_sizes
 from featurekit.analyses.clinical_effects import ClinicalEffects
 from featurekit.analyses.display_names import column_name, images_name
 from featurekit.analyses.models_by_cohort import in_brief
-from featurekit.analyses.performance import presenter_of, score_sentence
+from featurekit.analyses.performance import presenter_of, score_sentence, why_no_test_score
 from featurekit.analyses.performance.risks import net_benefit_finding
 from featurekit.analyses.record import Evaluation, Record
 from featurekit.analyses.wording import primary_name, synthetic_remark
@@ -30,6 +30,7 @@ def abstract_of(record: Record[Any]) -> list[Paragraph]:
             results += [
                 f"{capitalised(clause)}." for clause in presenter_of(cohort.record).miscalibration(cohort.scores)
             ]
+    results += [why_no_test_score(record.outcome)] if record.evaluations[0].is_unscored else []
     return [
         Paragraph("Objectives", "", ["The clinical question."]),
         Paragraph("Methods", joined(synthetic_remark(record), _design(record), _on_comparisons(record)), [_DESIGN]),
@@ -56,7 +57,7 @@ def _design(record: Record[Any]) -> str:
     presenter, model = presenter_of(record), with_indefinite_article(primary_name(record))
     task = joined(f"to {presenter.purpose}", images_name(record) and f"on {images_name(record)}")
     sets = [(name, size) for one in record.records for name, size in zip(cohort_names(one), set_sizes(one))]
-    held_out = [f"{name if name[-1].isdigit() else with_indefinite_article(name)} of {size}" for name, size in sets]
+    held_out = [f"{with_article(name)} ({size})" for name, size in sets]
     if record.is_validation:
         return f"An existing model {task}, {model}, was applied unchanged to {held_out[0]}."
     steps = [f"assessed by {record.headline.folds}-fold cross-validation"] if record.is_cross_validated else []

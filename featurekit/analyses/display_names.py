@@ -53,7 +53,7 @@ def refuse_unknown_names(names: Iterable[str], columns: Mapping[str, Collection[
         if not any(_names_level(name, header, level) for header, levels in columns.items() for level in levels):
             raise InputError(
                 f"--display-name names {name!r}, which is none of {listed(columns)}. Name one of those, or one of "
-                "its categories, as in --display-name t_stage:3=T3."
+                "its categories, as in --display-name t_stage:3=T3. The outcome has --outcome-name and --class."
             )
 
 

@@ -59,7 +59,7 @@ def manuscript_of(record: Record[Any]) -> Manuscript:
     if (size := record.find(SampleSize)) and size.is_too_small:
         limitations.append("The training set is small for the model, and penalisation does not make it stable.")
     if not any(cohort.scores.source == "external" for cohort in record.cohorts):
-        limitations.append("No cohort is known to be external.")
+        limitations.append("No cohort that was scored is known to be external.")
     return Manuscript(
         max(one.created for one in record.records),
         abstract_of(record),

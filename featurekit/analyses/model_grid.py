@@ -83,7 +83,7 @@ class ModelGrid(Analysis, omit_defaults=True):
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         paragraphs = []
         models = [ModelSpec(row["extractor"], row["classifier"]) for row in self.grid]
-        others = [model for model in models if model.labels != record.primary.labels]
+        others = [model for model in models if not record.primary.contains(model)]
         names = [model_name(model, record.outcome) for model in others if not model.selects_features]
         if selecting := sum(model.selects_features for model in others):
             names.append(f"{counted(selecting, 'classifier')} with feature selection ({cite('hybrid')})")

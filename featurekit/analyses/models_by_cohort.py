@@ -46,16 +46,19 @@ def other_models_in(cohort: Evaluation) -> dict[str, ScoredModel]:
     models = {}
     for one in comparisons_on(cohort):
         if one.name != SITE:
-            is_shortcut = bool(COMPARATORS[one.name].shortcut)
-            scored = ScoredModel(one.within_score or one.score, one.score, one.roc, one.net_benefit, is_shortcut)
+            scored = ScoredModel(
+                one.within_score or one.score, one.score, one.roc, one.net_benefit, _is_minor(one.name)
+            )
             models[comparator_name(one.name, cohort.record)] = scored
     for other in secondary_models_on(cohort):
-        scored = ScoredModel(
-            other.within_score or other.score, other.score, other.roc, (), other.model.selects_features
-        )
+        scored = ScoredModel(other.within_score or other.score, other.score, other.roc, (), _is_minor(other.model))
         label = model_label(other.model, cohort.record.primary)
         models[other.model.name if label in models else label] = scored
     return models
+
+
+def _is_minor(model: str | ModelSpec) -> bool:
+    return model.selects_features if isinstance(model, ModelSpec) else bool(COMPARATORS[model].shortcut)
 
 
 def model_colours(cohorts: Sequence[Evaluation]) -> dict[str, str]:
@@ -130,7 +133,9 @@ def at_a_glance(record: Record[Any]) -> tuple[Table, Figure]:
     if len(shown) > _MOST_AT_A_GLANCE:
         shown = [name for name in shown if name not in minor][:_MOST_AT_A_GLANCE]
     further = len(scores.keys() - shortcuts) - len(shown)
+    across = [f"{number(one.scores.score.estimate)} {one.place}" for one in record.cohorts if one.scope]
     note = joined(
+        f"Across sites, the primary model has {in_words(across)}." if across else "",
         "Quote the primary model: the best of several scores is partly luck."
         if any(map(secondary_models_on, record.cohorts))
         else "",
@@ -194,11 +199,7 @@ def _in_full(cohort: Evaluation) -> str:
     """A sentence on each comparison in one cohort, except the checks for shortcuts, which have their cautions."""
     sentences: list[str] = []
     for one in _contrasts(cohort):
-        if isinstance(one.comparator, ModelSpec):
-            is_minor = one.comparator.selects_features
-        else:
-            is_minor = bool(COMPARATORS[one.comparator].shortcut)
-        if is_minor:
+        if _is_minor(one.comparator):
             continue
         subject = f"the {cohort.record.outcome.metric.title}{cohort.scope} of {one.model_name}"
         if not sentences:
@@ -238,7 +239,7 @@ def in_brief(cohort: Evaluation, place: str = "") -> str:
 
 
 def _is_beaten_shortcut(contrast: Contrast) -> bool:
-    return bool(COMPARATORS[str(contrast.comparator)].shortcut) and contrast.verdict is Verdict.BETTER
+    return _is_minor(contrast.comparator) and contrast.verdict is Verdict.BETTER
 
 
 def _bracketed_p(contrast: Contrast) -> str:

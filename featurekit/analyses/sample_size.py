@@ -17,6 +17,7 @@ from featurekit.study.fitted import FittedStudy
 
 _SHRINKAGE = 0.9
 _EXPLAINED = 0.15  # Nagelkerke's R², as Riley et al. suggest where no earlier model is known
+_OPTIMISM = 0.05  # of R², which is the most that they accept
 _ADVISED_EVENTS = 100  # for a validation
 
 
@@ -28,7 +29,7 @@ class SampleSize(Analysis):
     """
 
     key = "sample_size"
-    rarest: str = ""
+    rarest: int | None = None
     patients: int | None = None
     events: int | None = None
     parameters: int | None = None  # None for a network that is trained, which has far too many
@@ -48,7 +49,7 @@ class SampleSize(Analysis):
         if not outcome.continuous:
             by_group = _patients_by_group(outcome, training)
             size.events, share = min(by_group), min(by_group) / size.patients
-            size.rarest = "" if outcome.censored else outcome.shown_classes[int(np.argmin(by_group))]
+            size.rarest = None if outcome.censored else int(np.argmin(by_group))
         r2 = _EXPLAINED * (1 if share is None else largest_r2(share, censored=outcome.censored))
 
         def needed(parameters: int) -> int:
@@ -72,7 +73,9 @@ class SampleSize(Analysis):
         details = joined(
             f"The sample size was compared with that at which an unpenalised regression would need to be shrunk by no "
             f"more than {1 - _SHRINKAGE:.0%} ({cite('riley')}). This assumed",
-            f"an R² of {_EXPLAINED}." if record.outcome.continuous else f"a Nagelkerke R² of {_EXPLAINED}.",
+            f"an R² of {_EXPLAINED}, with an optimism of at most {_OPTIMISM}."
+            if record.outcome.continuous
+            else f"a Nagelkerke R² of {_EXPLAINED}.",
             "The rarest class was taken against the rest." if len(record.outcome.shown_classes) > 2 else "",
             "A stronger signal would have needed fewer patients. The method's other criteria were not applied.",
         )
@@ -86,10 +89,13 @@ class SampleSize(Analysis):
     def _on_training(self, record: Record[Any]) -> str:
         if self.patients is None or self.supported is None:
             return ""
+        supported = f"a regression with at most {counted(self.supported, 'parameter')}"
+        supported = supported if self.supported else "not even a regression with one parameter"
         sample = f"Under the assumption of a weak signal, the {self.patients:,} training patients"
         if self.events is not None:
-            sample += f" ({self.events:,} with {self.rarest or 'the event'})"
-        sample += f" supported a regression with at most {counted(self.supported, 'parameter')}"
+            having = "the event" if self.rarest is None else record.outcome.shown_classes[self.rarest]
+            sample += f" ({self.events:,} with {having})"
+        sample += f" supported {supported}"
         if not (self.parameters and self.needed):
             return f"{sample}, whereas a network has many thousands."
         return (
@@ -114,7 +120,8 @@ def patients_needed(parameters: int, r2: float, *, continuous: bool) -> int:
         apparent = (r2 * (patients - parameters - 1) + parameters) / (patients - 1)
         return 1 + (parameters - 2) / (patients * math.log(1 - apparent))
 
-    candidates = range(parameters + 2, 1000 * parameters)
+    # A few parameters need no shrinkage, but still make R² too high.
+    candidates = range(math.ceil(1 + parameters * (1 - r2) / _OPTIMISM), 1000 * parameters)
     return candidates[bisect.bisect_left(candidates, _SHRINKAGE, key=shrinkage)]
 
 

@@ -96,4 +96,6 @@ def secondary_models_on(evaluation: Evaluation) -> list[ModelScore]:
     stored = evaluation.record.get(SecondaryModels)
     scores = stored.held_out_models if evaluation.is_held_out else stored.cross_validated_models
     comparators = {(one.name, DEFAULT_CLASSIFIER) for one in comparisons_on(evaluation)}
+    if evaluation.record.primary.is_combined:
+        scores = [one for one in scores if not evaluation.record.primary.contains(one.model)]
     return [one for one in scores if one.model.role is Role.SECONDARY and one.model.labels not in comparators]

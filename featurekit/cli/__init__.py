@@ -204,9 +204,9 @@ def compare(**options: Any) -> None:
 @with_options_of(featurekit.manuscript)
 @commands.command()
 def manuscript(study: str, validations: tuple[str, ...], **options: Any) -> None:
-    """Write one paper for a study and its validations.
+    """Write one manuscript for a study and its validations.
 
-    Every study has a manuscript of its own. This adds the cohorts in which `predict` validated its model, or gives
+    Every study has one of its own. This adds the cohorts in which `predict` validated its model, or gives
     things other names without running it again. For example:
 
     \b

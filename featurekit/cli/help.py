@@ -27,7 +27,7 @@ GROUPS = {
     "Other hospitals and other readers": ("test_site", "harmonise", "robustness", "drop_unstable"),
     "Training the network": ("epochs", "patience", "freeze", "drop_phases", "batch_size", "learning_rate"),
     "Statistics": ("subgroup", "folds", "repeats", "grid_repeats", "permutations", "seed"),
-    "The paper": ("time_unit", "display_name", "excluded_before"),
+    "The manuscript": ("time_unit", "display_name", "excluded_before"),
     "What is written": ("manifest", "overwrite", "evidence", "export", "export_inputs", "keep_weights"),
     "The computer": ("workers", "device", "precision", "scheduler"),
 }  # fmt: skip

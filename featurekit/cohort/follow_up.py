@@ -12,6 +12,7 @@ from featurekit.cohort.dates import read_dates
 from featurekit.cohort.events import read_events
 from featurekit.cohort.lesions import Cohort, FollowUp
 from featurekit.errors import InputError, Problem, counted
+from featurekit.settings import TIME_UNITS
 
 #: `censored_at` holds the censored patients' time or end, where that stands in a column of its own.
 FOLLOW_UP_COLUMNS = ("time", "event", "start", "end", "censored_at")
@@ -181,3 +182,11 @@ def _informative_missingness(
         )
         return [Problem(message, min(first_rows[patient] for patient in unmarked))]
     return []
+
+
+def stated_time_unit(headers: Mapping[str, str]) -> str:
+    """The unit of follow-up, which is known between two dates, and where the header ends in it, as os_months."""
+    if "start" in headers:
+        return "days"
+    stated = re.search(rf"({'|'.join(TIME_UNITS)})\W*$", headers.get("time", "").casefold())
+    return stated[1] if stated else ""

@@ -123,7 +123,7 @@ def fine_tune(
         For survival: the unit of your times. By default it is days for dates, or what the header ends in. Choose from
         days, weeks, months, years.
     display_name : mapping, or NAME=VALUE once or in a list
-        What the paper calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or the
+        What the manuscript calls a column, as in 't_stage=T stage'; one of its categories, as in t_stage:3=T3; or the
         images, as in 'images=T2-weighted MRI'.
     excluded_before : mapping, or NAME=VALUE once or in a list
         For the flow diagram: patients whom you excluded beforehand, as in 'previous surgery=12', or none=0.

@@ -232,6 +232,10 @@ class ModelSpec:
             return ModelSpec(self.features, learner, Role.COMPARATOR, name, self.fine_tuned)
         return ModelSpec.comparator_on(name)
 
+    def contains(self, other: "ModelSpec") -> bool:
+        """Whether the other model is this one, or gives the image score that this one takes."""
+        return other.features == self.features and other.learner in (self.learner, self.kind.image_score)
+
     @property
     def kind(self) -> LearnerKind:
         return learner_kind(self.learner)

@@ -33,8 +33,8 @@ def write_manuscript(folder: Path, paper: Manuscript) -> None:
     table_numbers, figure_numbers = _numbers(tables, _MOST_TABLES), _numbers(figures, _MOST_FIGURES)
     document = WordFile(datetime.fromisoformat(paper.created))
 
-    def add_section(title: str, paragraphs: Sequence[Paragraph], *, new_page: bool = False) -> None:
-        document.add_heading(title, 1, new_page=new_page)
+    def add_section(title: str, paragraphs: Sequence[Paragraph]) -> None:
+        document.add_heading(title, 1)
         for heading, under_heading in groupby(paragraphs, lambda paragraph: paragraph.heading):
             document.add_heading(heading, 2)
             for paragraph in under_heading:
@@ -42,11 +42,13 @@ def write_manuscript(folder: Path, paper: Manuscript) -> None:
 
     def add_exhibits(headings: tuple[str, str], *, supplementary: bool) -> None:
         if names := [name for name, number in table_numbers.items() if number.startswith("S") == supplementary]:
-            document.add_heading(headings[0], 1, new_page=True)
+            document.start_page(tables[name] for name in names)
+            document.add_heading(headings[0], 1)
         for name in names:
             document.add_table(f"Table {table_numbers[name]}", tables[name])
         if names := [name for name, number in figure_numbers.items() if number.startswith("S") == supplementary]:
-            document.add_heading(headings[1], 1, new_page=True)
+            document.start_page()
+            document.add_heading(headings[1], 1)
         for name in names:
             png = (folder / "figures" / f"{name}.png").read_bytes()
             document.add_figure(f"Figure {figure_numbers[name]}", figures[name].caption, png)
@@ -58,7 +60,8 @@ def write_manuscript(folder: Path, paper: Manuscript) -> None:
     for point in paper.key_points:
         document.add_paragraph(point, style="List Bullet")
     document.add_paragraph("", ["Keywords"])
-    document.add_heading("Introduction", 1, new_page=True)
+    document.start_page()
+    document.add_heading("Introduction", 1)
     document.add_paragraph("", [_INTRODUCTION])
     add_section("Materials and methods", paper.methods)
     add_section("Results", paper.results)
@@ -71,7 +74,8 @@ def write_manuscript(folder: Path, paper: Manuscript) -> None:
     for reference in works_cited(joined(*(paragraph.text for paragraph in paper.paragraphs), *captions)):
         document.add_paragraph(reference)
     add_exhibits(("Tables", "Figures"), supplementary=False)
-    add_section("Supplementary methods", paper.supplement, new_page=True)
+    document.start_page()
+    add_section("Supplementary methods", paper.supplement)
     add_exhibits(("Supplementary tables", "Supplementary figures"), supplementary=True)
     write(folder / MANUSCRIPT, document.content(), durable=False)
 

@@ -3,12 +3,13 @@
 import io
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 from xml.sax.saxutils import escape
 
 import docx
+from docx.enum.section import WD_ORIENT
 from docx.enum.text import WD_COLOR_INDEX
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls, qn
@@ -21,7 +22,6 @@ from featurekit.storage import NOT_IN_XML
 
 _A4 = Mm(210), Mm(297)
 _MARGIN = Mm(20)
-_TEXT_WIDTH = _A4[0] - 2 * _MARGIN
 _FONT = "Times New Roman"
 _TABLE_STYLE = "Light Shading"  # rules above and below, and under the header
 _HEADER_ONLY = {"val": "0620", "firstColumn": "0", "noHBand": "1"}  # which of that style's emphases apply
@@ -47,6 +47,7 @@ class WordFile:
         page = self._document.sections[0]
         page.page_width, page.page_height = _A4
         page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = _MARGIN
+        self._text_width = page.page_width - 2 * _MARGIN
         styles = self._document.styles
         for name in ("Normal", "Heading 1", "Heading 2"):
             font = styles[name].font
@@ -55,8 +56,16 @@ class WordFile:
         styles[_TABLE_STYLE].font.size = _SMALL
         page.footer.paragraphs[0]._p.append(parse_xml(f'<w:fldSimple {nsdecls("w")} w:instr="PAGE"/>'))
 
-    def add_heading(self, text: str, level: int, *, new_page: bool = False) -> None:
-        self._document.add_heading(_storable(text), level).paragraph_format.page_break_before = new_page
+    def add_heading(self, text: str, level: int) -> None:
+        self._document.add_heading(_storable(text), level)
+
+    def start_page(self, tables: Iterable[Table] = ()) -> None:
+        """Begin a new page. It and the next are in landscape if any of the tables that they are for needs that."""
+        page = self._document.add_section()
+        is_wide = any(sum(least for least, _ in _widths_needed(table)) > _A4[0] - 2 * _MARGIN for table in tables)
+        page.orientation = WD_ORIENT.LANDSCAPE if is_wide else WD_ORIENT.PORTRAIT
+        page.page_width, page.page_height = _A4[::-1] if is_wide else _A4
+        self._text_width = page.page_width - 2 * _MARGIN
 
     def add_paragraph(self, text: str, gaps: Sequence[str] = (), style: str | None = None) -> None:
         """Add a paragraph. Its `gaps` follow the text, highlighted and in square brackets."""
@@ -69,15 +78,14 @@ class WordFile:
     def add_table(self, label: str, table: Table) -> None:
         """Add a table below its caption. One that is too wide is divided, and each part has the first column."""
         texts = [[table.text_of(cell) for cell in row.cells] for row in table.rows]
-        columns = itertools.zip_longest(table.header, *(row for row in texts if len(row) > 1), fillvalue="")
-        needs = [_width_needed(title, cells) for title, *cells in columns]
-        parts = in_pages([least for least, _ in needs[1:]], _TEXT_WIDTH - needs[0][0])
+        needs = _widths_needed(table)
+        parts = in_pages([least for least, _ in needs[1:]], self._text_width - needs[0][0])
         for number, part in enumerate(parts):
             caption = self._add_caption(f"{label} (continued)" if number else label, "" if number else table.caption)
             caption.paragraph_format.keep_with_next = True
             caption.paragraph_format.space_before = Pt(10)
             header, *rows = ([row[0], *row[1:][part]] for row in (table.header, *texts))
-            self._add_grid(header, table.rows, rows, _column_widths([needs[0], *needs[1:][part]]))
+            self._add_grid(header, table.rows, rows, _column_widths([needs[0], *needs[1:][part]], self._text_width))
         note = self._document.add_paragraph()
         note.paragraph_format.keep_together = True
         note.add_run(_storable(table.note)).font.size = _SMALL
@@ -139,6 +147,11 @@ def _row_xml(
     return f"<w:tr><w:trPr><w:cantSplit/>{repeated}</w:trPr>{''.join(cells)}</w:tr>"
 
 
+def _widths_needed(table: Table) -> list[tuple[float, float]]:
+    texts = (map(table.text_of, row.cells) for row in table.rows if len(row.cells) > 1)
+    return [_width_needed(title, cells) for title, *cells in itertools.zip_longest(table.header, *texts, fillvalue="")]
+
+
 def _width_needed(title: str, cells: Sequence[str]) -> tuple[float, float]:
     """The least width of a column, in which no word or number breaks, and that in which no cell does."""
     words = " ".join([title, *cells]).split()
@@ -151,13 +164,13 @@ def _width_needed(title: str, cells: Sequence[str]) -> tuple[float, float]:
     return least + _PADDING, max(least, wanted) + _PADDING
 
 
-def _column_widths(needs: Sequence[tuple[float, float]]) -> list[Length]:
+def _column_widths(needs: Sequence[tuple[float, float]], text_width: int) -> list[Length]:
     """Share the page among the columns: each gets its least width, and the rest goes to those that wrap."""
     least, wanted = zip(*needs)
     lacking = sum(wanted) - sum(least)
-    granted = min(max(_TEXT_WIDTH - sum(least), 0) / lacking, 1) if lacking else 0
+    granted = min(max(text_width - sum(least), 0) / lacking, 1) if lacking else 0
     widths = [low + granted * (high - low) for low, high in needs]
-    return [Length(int(_TEXT_WIDTH * width / sum(widths))) for width in widths]
+    return [Length(int(text_width * width / sum(widths))) for width in widths]
 
 
 def _storable(text: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from featurekit import configuration
 from featurekit.cohort.columns import header_key
 from featurekit.cohort.covariates import Covariate
+from featurekit.cohort.follow_up import stated_time_unit
 from featurekit.cohort.lesions import Cohort
 from featurekit.errors import InputError, Note, counted, listed
 from featurekit.evaluation.samples import Predictions, integer_codes
@@ -115,9 +116,10 @@ def prepare_prediction(path: Path, settings: Settings, check: EarlyCheck) -> Pre
     if sites := description.harmonised_sites:
         features, site_notes = harmonise_new_lesions(sites, saved.harmonisers, new.features, new.cohort)
         new, notes = replace(new, features=features), notes + site_notes
-    notes += _notes_on_lesions(new, flags)
 
     unseen = _unseen_subjects(outcome, new.cohort, flags["seen_in_training"])
+    notes += unseen_notes(covariates, unseen.cohort if _can_validate(unseen) else new.cohort)
+    notes += _notes_on_lesions(new, flags, unseen.cohort)
     if not description.images and unseen.cohort.lesions:
         unseen = merge_repeated_patients(unseen, values[new.rows_of(unseen.cohort)])
         other_ids = {lesion.patient_id: lesion.same_patient_as for lesion in unseen.cohort.lesions}
@@ -148,11 +150,19 @@ def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tupl
     trained, source = description.about.settings, settings.manifest if table is None else table
     columns, notes = compatibility.trained_columns(trained.get("columns", {}), settings.cohort.columns, source)
     inherited = {"modality": trained.get("modality", "")}
-    if unit := trained.get("time_unit"):
+    if unit := trained.get("time_unit") or stated_time_unit(trained.get("columns", {})):
         if settings.paper.time_unit not in ("", unit):
             raise InputError(f"The model was trained on times in {unit}. Convert these times to {unit} too.")
         inherited["time_unit"] = unit
     settings = configuration.with_defaults(settings, columns=columns, **inherited)
+    excluded = settings.paper.excluded_before
+    if (
+        excluded == trained.get("excluded_before")
+        and any(map(int, excluded.values()))
+        and not settings.options["excluded_before"]
+    ):
+        # They are those of the training patients, from a study.toml beside both sheets.
+        settings = replace(settings, paper=replace(settings.paper, excluded_before={}))
     covariates = tuple(covariate.name for covariate in description.covariates)
     return replace(settings, cohort=replace(settings.cohort, covariate=covariates)), [Note(note) for note in notes]
 
@@ -171,7 +181,7 @@ def _usable_covariates(saved: SavedModel, cohort: Cohort, settings: Settings) ->
         if needed:
             raise
         return (), [Note.on_method("There was no comparison with the clinical variables.", advice=str(error))]
-    return covariates, unseen_notes(covariates, cohort)
+    return covariates, []
 
 
 def _flags(saved: SavedModel, folder: Path, new: NewLesions, settings: Settings) -> dict[str, Any]:
@@ -199,18 +209,25 @@ def _unseen_subjects(outcome: Outcome, cohort: Cohort, trained_on: np.ndarray) -
     return Subjects(with_target.without(trained, reason), outcome)
 
 
-def _notes_on_lesions(new: NewLesions, flags: Mapping[str, Any]) -> list[Note]:
-    """Notes on the sheet, on the lesions that were left out, and on those that are flagged."""
+def _notes_on_lesions(new: NewLesions, flags: Mapping[str, Any], scored: Cohort) -> list[Note]:
+    """Notes on the sheet, on the lesions that were left out, and on those that are flagged.
+
+    What a paper says of the inputs is of the `scored` lesions alone.
+    """
+    rows = new.rows_of(scored)
+    filled = listed(dict.fromkeys(name for row in rows for name in new.filled_in[row]), 5)
     notes = [replace(note, text=filter_remedies(note.text, "predict")) for note in new.cohort.notes()]
     notes += [Note(f"Left out, since {group.reason}: {listed(group.names)}.") for group in new.cohort.excluded]
-    for column, finding, consequence in (
-        ("filled_in", "For {}, a missing input was filled in", ""),
+    for column, finding, detail in (
+        ("filled_in", "For {}, a missing input was filled in", f" ({filled})"),
         ("unlike_training", "The features of {} were unlike those of the training lesions", ""),
-        ("seen_in_training", "The cohort had {} of patients that the model was trained on", " They were not scored."),
+        ("seen_in_training", "The cohort had {} of patients that the model was trained on", ", which were not scored"),
     ):
         if flagged := [lesion for lesion, flag in zip(new.cohort.lesions, flags.get(column, ())) if flag]:
-            finding = finding.format(counted(len(flagged), "lesion"))
+            count = len(flagged) if column == "seen_in_training" else sum(bool(flags[column][row]) for row in rows)
+            paper = f"{finding.format(counted(count, 'lesion'))}{detail}." if count else ""
             patients = tuple(dict.fromkeys(lesion.patient_id for lesion in flagged))
-            text = f"{finding}: see the column {column}.{consequence}"
-            notes.append(Note(text, paper=f"{finding}.{consequence}", patients=patients))
+            text = f"{finding.format(counted(len(flagged), 'lesion'))}: see the column {column}."
+            text += " They were not scored." if column == "seen_in_training" else ""
+            notes.append(Note(text, paper=paper, patients=patients))
     return notes

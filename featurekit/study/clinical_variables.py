@@ -41,7 +41,10 @@ def filled_covariates(covariates: Sequence[Covariate], cohort: Cohort) -> list[l
 def require_like_training(covariates: Sequence[Covariate], cohort: Cohort, *, fill_missing: bool) -> None:
     """Refuse columns that are absent, empty, or written in other words or units than the model's."""
     if absent := [covariate.name for covariate in covariates if not covariate.is_in(cohort)]:
-        raise InputError(f"The sheet lacks the model's clinical {_columns(absent)}. Add what is missing.")
+        raise InputError(
+            f"The sheet lacks the model's clinical {'variables' if absent[1:] else 'variable'} {listed(absent)}. Give "
+            "each a column with that header. For one that was not recorded, leave it empty and say --fill-missing."
+        )
     for covariate in covariates:
         values, unseen = covariate.coded(cohort), covariate.unseen_categories(cohort)
         known = values[~np.isnan(values)]
@@ -87,7 +90,3 @@ def _is_far(covariate: Covariate, values: np.ndarray) -> np.ndarray:
 def _name_unseen(covariate: Covariate, unseen: Counter[str]) -> str:
     lesions = counted(unseen.total(), "lesion")
     return f"For {lesions}, {covariate.name} is {listed(sorted(unseen), 5)}, which no training patient had."
-
-
-def _columns(names: Sequence[str]) -> str:
-    return f"column {names[0]}" if len(names) == 1 else f"columns {listed(names)}"

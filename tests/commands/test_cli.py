@@ -83,7 +83,7 @@ def test_bad_input_exits_with_2_and_a_remedy(manifest, cli, arguments, message):
 def test_the_two_commands_of_a_study(manifest, network, cli):
     cli("extract", *flags(network))
     output = cli("select-and-classify", "--class", "low=pTa", "--class", "high=T2b", "--folds", 3, "--positive", "low")
-    assert "positive class: low" in output and "Sensitivity" in output
+    assert "positive class: low" in output and "AUC" in output
     headline = json.loads(Path("featurekit-out/low_vs_high/results.json").read_bytes())["headline"]
     assert headline["auc"]["low"] <= headline["auc"]["estimate"] <= headline["auc"]["high"]
     assert (headline["extractor"], headline["classifier"]) == (network["model"], "default")

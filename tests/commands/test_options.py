@@ -26,6 +26,7 @@ STATED = {
     "penalty": "1se", "l1_ratio": 0.5,
     "horizon": 365, "resample": 0, "bin_width": 5, "bins": 8, "intensity_range": "0..9", "radiomics": True,
     "robustness": True, "drop_unstable": 0.5, "export_inputs": "headline", "categorical": "age", "continuous": "age",
+    "time_unit": "days",
 }  # fmt: skip
 #: Settings that reach their stage under another name.
 READ_AS = {"label_column": "columns", "id_column": "columns"}
@@ -85,6 +86,7 @@ def test_every_option_is_consulted_or_refused(manifest, network, consulted, walk
     function(*arguments, **options)
     # Work on one core meets --workers, and a sound cohort meets --skip-bad.
     used = consulted | {"workers", "skip_bad"}
+    used |= {"display_name", "excluded_before"}  # a report reads these from the stored settings
     for name in (name for name in options_taken_by(command) if READ_AS.get(name, name) not in used):
         assert name in STATED, f"{walk} never looks at {name}"
         with pytest.raises(InputError, match=r"[Ll]eave it out"):
@@ -96,11 +98,12 @@ def test_a_command_has_a_real_signature_and_documents_each_parameter(command):
     function = getattr(featurekit, command.replace("-", "_"))
     parameters = inspect.signature(function).parameters
     for name, parameter in parameters.items():
-        assert parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        assert parameter.kind != parameter.VAR_KEYWORD
         assert parameter.annotation not in (parameter.empty, "Any")
-        entry = re.search(rf"^{name} : (.+)\n    \S", inspect.getdoc(function), re.MULTILINE)
+        entry = re.search(rf"^\*?{name} : (.+)\n    \S", inspect.getdoc(function), re.MULTILINE)
         default = PARAMETERS[function][name].default
-        assert (default is parameter.empty) == (parameter.default is parameter.empty)
+        is_required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_POSITIONAL
+        assert (default is parameter.empty) == is_required
         assert entry and (", default " in entry[1]) == (default not in (parameter.empty, None, "", (), {}))
     offered = {parameter.name for parameter in commands.commands[command].params}
     assert offered - {"as_json"} == parameters.keys() - {"options"}

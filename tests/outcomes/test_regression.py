@@ -63,7 +63,7 @@ def test_a_site_that_sets_the_level_explains_nothing_within_sites():
     centred = rows[["label", "predicted"]] - rows.groupby(["repeat", "site"])[["label", "predicted"]].transform("mean")
     within = results.record.sites.within_score
     assert within.estimate == pytest.approx(r2_score(centred["label"], centred["predicted"]))
-    assert results.score.estimate > 0.5 and within.low < 0 and "site alone predicts" in results.record.findings[0]
+    assert results.score.estimate > 0.5 and within.low < 0 and "site alone predicted" in results.record.findings[0]
 
 
 def test_a_saved_model_is_the_estimator_and_is_validated():

@@ -48,8 +48,9 @@ def test_a_table_model_finds_its_columns_by_name(headline):
 
 def test_new_patients_with_labels_are_a_validation(study, network):
     found = featurekit.predict(study.model, make_cohort(Path("other"), 12, seed=1), weights=network["weights"])
-    assert found.validation.auc.estimate > 0.9 and "In internal validation on" in found.validation.report.read_text(
-        encoding="utf-8"
+    assert (
+        found.validation.auc.estimate > 0.9
+        and "In the internal validation cohort" in found.validation.report.read_text(encoding="utf-8")
     )
     assert not found.predictions["seen_in_training"].any() and found.predictions["unlike_training"].mean() < 0.2
 

@@ -80,7 +80,7 @@ def test_a_site_that_gives_the_label_away_is_found():
     table["site"] = np.where(np.arange(120) % 10 < 8, table["label"], 1 - table["label"])
     table.iloc[:, :12] += 3 * table[["site"]].to_numpy()
     summary = featurekit.select_and_classify(table=table, **QUICK | {"permutations": 200}).summary
-    assert summary["headline"]["auc"]["estimate"] > 0.7 and "site alone predicts" in summary["findings"][0]
+    assert summary["headline"]["auc"]["estimate"] > 0.7 and "site alone predicted" in summary["findings"][0]
     assert summary["sites"]["within_auc"]["low"] < 0.5 and summary["headline"]["permutation_p"] > 0.05
 
 

@@ -14,12 +14,12 @@ from featurekit.analyses.characteristics.summaries import (
     Breakdown,
     Characteristics,
     TableColumn,
-    stated_time_unit,
     summarise_cohort,
 )
 from featurekit.analyses.characteristics.table_one import characteristics_table
 from featurekit.analyses.display_names import IMAGES_NAME, SITE_NAME, refuse_unknown_names
 from featurekit.analyses.record import Analysis, Findings, Record, Supplement
+from featurekit.cohort.follow_up import stated_time_unit
 from featurekit.cohort.lesions import Exclusion
 from featurekit.errors import InputError
 from featurekit.report.formatting import joined
@@ -34,10 +34,6 @@ _FOLD_TITLES = {"site": "The patients by site", "set": "The patients by training
 _SPACING = (
     "Every file has pixels of exactly 1 mm. Confirm that the images were resampled to that: if their spacing was lost "
     "in a conversion, the sizes are wrong."
-)
-_SCREENING = (
-    "How many patients were screened, and why others were excluded beforehand. The option --excluded-before writes "
-    "that into the flow diagram."
 )
 
 
@@ -57,7 +53,8 @@ class CohortDescription(Analysis):
             columns = {column.header: column.levels for column in cohort.columns}
             columns |= {SITE_NAME: [lesion.site for lesion in cohort.lesions]}
             columns |= {header: [] for header in (IMAGES_NAME, *cohort.headers.every) if header not in columns}
-            refuse_unknown_names(names, columns)
+            of_outcome = {cohort.headers.label, *cohort.headers.follow_up.values()}
+            refuse_unknown_names(names, {header: columns[header] for header in columns if header not in of_outcome})
 
     @classmethod
     def compute(cls, study: FittedStudy) -> Self:
@@ -80,7 +77,7 @@ class CohortDescription(Analysis):
         described = msgspec.structs.replace(self.characteristics or Characteristics([]), time_unit=time_unit(record))
         tables = {one.by: characteristics_table(one, described, record) for one in described.breakdowns}
         flow, cohorts = flow_diagram(record), cohorts_table(record)
-        gaps = [_SCREENING] if any(map(has_gap, record.records)) else []
+        gaps = [_screening_gap(one) for one in record.records if has_gap(one)]
         results = [Paragraph(Findings.PATIENTS, joined(*map(flow_sentences, record.records)), gaps, flow)]
         # A table whose columns are those cohorts, as by site where one site is the test set, would repeat Table 1.
         repeated = _sizes(cohorts.columns) if cohorts and cohorts.group_count > 1 else None
@@ -116,6 +113,13 @@ def time_unit(record: Record[Any]) -> str:
     return str(record.settings.get("time_unit") or (described.time_unit if described else ""))
 
 
+def median_follow_up(record: Record[Any]) -> float | None:
+    """That of all the patients of a survival study or validation, if it was reached."""
+    described = record.get(CohortDescription).characteristics
+    follow_up = described.breakdowns[0].columns[0].follow_up if described else None
+    return follow_up.median if follow_up else None
+
+
 def require_same_unit(given: str, stated: str) -> None:
     """Stop if two statements of the unit of time contradict each other. Either may be blank."""
     if given and stated and given != stated:
@@ -123,6 +127,15 @@ def require_same_unit(given: str, stated: str) -> None:
             f"The times are said to be in {given} and in {stated}, by --time-unit, a header or dates. The option only "
             "names the unit. Convert the times so that all cohorts have one, and name that."
         )
+
+
+def _screening_gap(record: Record[Any]) -> str:
+    cohort = record.main_evaluation.subject if record.is_validation else "the model's development"
+    command = "`predict`" if record.is_validation else "the study or of `manuscript`"
+    return (
+        f"How many patients were screened for {cohort}, and why others were excluded beforehand. The option "
+        f"--excluded-before of {command} writes that into the flow diagram."
+    )
 
 
 def _sizes(columns: Sequence[TableColumn]) -> list[tuple[int, int]]:

@@ -13,7 +13,13 @@ from featurekit.analyses.characteristics.summaries import (
     share_of,
     with_difference,
 )
-from featurekit.analyses.characteristics.table_one import SMD_DIGITS, digits_for, median_text, share_text
+from featurekit.analyses.characteristics.table_one import (
+    SMD_DIGITS,
+    digits_for,
+    median_text,
+    share_text,
+    with_outcome_named,
+)
 from featurekit.analyses.display_names import column_name, level_name
 from featurekit.analyses.record import Record
 from featurekit.cohort.cells import category
@@ -41,7 +47,8 @@ def side_by_side(records: Sequence[Record[Any]], stored: Sequence[Breakdown]) ->
     cohorts: list[_Cohort] = []
     for record, breakdown in zip(records, stored):
         for name, place in zip(cohort_names(record), range(1, 3) if breakdown.group_count else [0]):
-            rows = [replace(row, summaries=[row.summaries[place]]) for row in breakdown.characteristics]
+            rows = [with_outcome_named(row, record.outcome) for row in breakdown.characteristics]
+            rows = [replace(row, summaries=[row.summaries[place]]) for row in rows]
             cohorts.append((replace(breakdown.columns[place], name=capitalised(name)), rows))
     of_lesions = {_subject(row) for _, rows in cohorts for row in rows if row.per_lesion}
     matched: dict[tuple[object, ...], dict[int, Characteristic]] = {}
@@ -51,7 +58,7 @@ def side_by_side(records: Sequence[Record[Any]], stored: Sequence[Breakdown]) ->
             per_lesion = _subject(row) in of_lesions if column.lesions == column.patients else row.per_lesion
             matched.setdefault((*_subject(row), per_lesion), {})[place] = replace(row, per_lesion=per_lesion)
     columns = [column for column, _ in cohorts]
-    return Breakdown("cohort", columns, [_across_cohorts(rows, columns) for rows in matched.values()])
+    return Breakdown("cohort", columns, [_across_cohorts(records[0], rows, columns) for rows in matched.values()])
 
 
 def _subject(row: Characteristic) -> tuple[object, ...]:
@@ -59,18 +66,25 @@ def _subject(row: Characteristic) -> tuple[object, ...]:
     return row.role, "" if row.role == "outcome" else header_key(row.name), row.unit, bool(row.levels)
 
 
-def _across_cohorts(rows: dict[int, Characteristic], columns: Sequence[TableColumn]) -> Characteristic:
+def _across_cohorts(
+    record: Record[Any], rows: dict[int, Characteristic], columns: Sequence[TableColumn]
+) -> Characteristic:
     """One row from those that some cohorts have, by their places. In the others, all of its values are missing."""
     first, summaries = next(iter(rows.values())), []
+
+    def shown(level: str) -> str:  # two spellings with one display name are one category
+        return category(level_name(record, first.name, level))
+
     levels: dict[str, str] = {}
-    for row in rows.values():
-        levels |= {category(level): level for level in row.levels if category(level) not in levels}
+    for level in (level for row in rows.values() for level in row.levels):
+        levels.setdefault(shown(level), level)
     for place, column in enumerate(columns):
         total = column.lesions if first.per_lesion else column.patients
         row = rows.get(place) or replace(first, levels=[], summaries=[Summary(0, share_of(total, total))])
-        summary = row.summaries[0]
-        shares = dict(zip(map(category, row.levels), summary.levels))
-        summaries.append(replace(summary, levels=[shares.get(level) or share_of(0, summary.known) for level in levels]))
+        summary, counts = row.summaries[0], dict.fromkeys(levels, 0)
+        for level, share in zip(row.levels, summary.levels):
+            counts[shown(level)] += share.count
+        summaries.append(replace(summary, levels=[share_of(count, summary.known) for count in counts.values()]))
     unseen = [level for row in rows.values() for level in row.unseen_levels]
     whole = replace(first, summaries=summaries, levels=list(levels.values()), unseen_levels=unseen)
     return with_difference(whole, summaries)
@@ -89,9 +103,10 @@ def cohort_sentences(record: Record[Any], table: Breakdown, time_unit: str) -> l
     if compared := [row for row in table.characteristics if row.role != "site" and (row.difference or row.no_overlap)]:
         largest = max(compared, key=lambda row: (row.no_overlap, row.difference or 0))
         name = "the outcome" if largest is outcome else _MEASURES.get(largest.role, column_name(record, largest.name))
+        apart = " and apart from the site" if any(row.role == "site" for row in others) else ""
         size = "infinite" if largest.no_overlap else number(largest.difference, SMD_DIGITS)
         sentences.append(
-            f"Between the cohorts, the largest standardised difference was that of {name}, which was {size}."
+            f"Between the cohorts{apart}, the largest standardised difference was that of {name}, which was {size}."
         )
     return sentences
 

@@ -42,14 +42,18 @@ def _title(record: Record[Any]) -> str:
 
 
 def _stages(record: Record[Any]) -> list[Stage]:
-    """The stages from the last to the first, since each has the patients of the next and those excluded between."""
+    """The stages of one flow. They are counted from the last, since each has the next one's patients and more."""
     counts, lesions, patients = record.counts, record.counts.lesions, record.counts.patients
     noun = "lesion" if lesions > patients and not record.outcome.censored else "patient"
     sizes = [one.lesions if noun == "lesion" else one.patients for one in counts.groups]
     groups = [f"{name}: {counted(size, noun)}" for name, size in zip(_groups(record), sizes)]
-    box, stages = Box(f"Included: {size_in_words(lesions, patients)}", groups[:_MOST_REASONS]), []
+    box, stages = (
+        Box(f"Included: {size_in_words(lesions, patients)}", groups if len(groups) <= _MOST_REASONS else []),
+        [],
+    )
     if len(names := cohort_names(record)) > 1:
         stages.append(Stage([Box(capitalised(name), [size]) for name, size in zip(names, set_sizes(record))]))
+    are_counted = all(one.patients is not None for one in counts.excluded)  # the patients, beside the lesions
     with_data = "With images" if record.images else "In the table of features"
     for title, excluded in (
         (with_data, counts.excluded),
@@ -61,11 +65,10 @@ def _stages(record: Record[Any]) -> list[Stage]:
         stages.append(Stage([box], _exclusions(excluded)))
         lesions += sum(one.count for one in excluded)
         patients += sum(one.patients or 0 for one in excluded)
-        size = counted(patients, "patient")
+        size = counted(patients, "patient") if are_counted else ""
         if excluded is counts.excluded:
-            is_counted = all(one.patients is not None for one in excluded)
-            size = size_in_words(lesions, patients) if is_counted else counted(lesions, "lesion")
-        box = Box(f"{title}: {size}")
+            size = size_in_words(lesions, patients) if are_counted else counted(lesions, "lesion")
+        box = Box(f"{title}: {size}" if size else title)
     if has_gap(record):
         stages.append(Stage([box], Box("[Excluded beforehand, with the reasons]", is_gap=True)))
         box = Box("[Patients screened]", is_gap=True)

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -18,6 +17,7 @@ from featurekit.analyses.characteristics.variables import (
     size_variables,
 )
 from featurekit.cohort.covariates import Covariate
+from featurekit.cohort.follow_up import stated_time_unit
 from featurekit.cohort.lesions import Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.evaluation import balance
@@ -26,7 +26,6 @@ from featurekit.extractors.simple_features import site_names
 from featurekit.outcomes.base import Outcome
 from featurekit.outcomes.survival.kaplan_meier import median_follow_up
 from featurekit.outcomes.survival.patients import EVENT, follow_up
-from featurekit.settings import TIME_UNITS
 from featurekit.study.subjects import Subjects
 
 GroupedBy = Literal["outcome", "site", "set", "cohort"]
@@ -166,14 +165,6 @@ def summarise_cohort(
     time_unit = stated_time_unit(cohort.headers.follow_up) if outcome.censored else ""
     for_paper = _breakdown(by_set, as_cohorts, patients, survival_targets)
     return Characteristics(breakdowns, unreadable, time_unit, has_unit_spacing(cohort, summaries), for_paper)
-
-
-def stated_time_unit(headers: Mapping[str, str]) -> str:
-    """The unit of follow-up, which is known between two dates, and where the header ends in it, as os_months."""
-    if "start" in headers:
-        return "days"
-    stated = re.search(rf"({'|'.join(TIME_UNITS)})\W*$", headers.get("time", "").casefold())
-    return stated[1] if stated else ""
 
 
 def _outcome_variable(outcome: Outcome, targets: np.ndarray) -> Variable:

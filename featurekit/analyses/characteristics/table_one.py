@@ -16,6 +16,7 @@ from featurekit.analyses.display_names import SITE_NAME, column_name, level_name
 from featurekit.analyses.record import Record
 from featurekit.errors import counted, listed
 from featurekit.evaluation.balance import FEWEST_COMPARED
+from featurekit.outcomes.base import Outcome
 from featurekit.report.formatting import duration, number, span
 from featurekit.report.parts import Cell, Row, Table
 from featurekit.report.references import cite
@@ -53,17 +54,27 @@ def characteristics_table(breakdown: Breakdown, described: Characteristics, reco
     return Table(_NAMES[breakdown.by], _caption(breakdown, described, record), header, rows, note, SMD_DIGITS)
 
 
+def with_outcome_named(row: Characteristic, outcome: Outcome) -> Characteristic:
+    """A stored row, in which the outcome and its classes have the names that they have now."""
+    if row.role != "outcome":
+        return row
+    return replace(row, name=outcome.title or row.name, levels=list(outcome.shown_classes or row.levels))
+
+
 def _with_display_names(breakdown: Breakdown, record: Record[Any]) -> Breakdown:
-    rows = [
-        replace(
-            row,
-            name=column_name(record, row.name),
-            levels=[level_name(record, row.name, level) for level in row.levels],
-            unseen_levels=[level_name(record, row.name, level) for level in row.unseen_levels],
-        )
-        for row in breakdown.characteristics
-    ]
+    rows = []
+    for row in (with_outcome_named(row, record.outcome) for row in breakdown.characteristics):
+        levels = [
+            level_name(record, row.name, level) + (" (not in training)" if level in row.unseen_levels else "")
+            for level in row.levels
+        ]
+        rows.append(replace(row, name=column_name(record, row.name), levels=levels))
     columns = breakdown.columns
+    if breakdown.by == "outcome" and record.outcome.shown_classes and not breakdown.pooled:
+        columns = [
+            columns[0],
+            *(replace(one, name=name) for one, name in zip(columns[1:], record.outcome.shown_classes)),
+        ]
     if breakdown.by == "site":
         columns = [replace(column, name=level_name(record, SITE_NAME, column.name)) for column in columns]
     return replace(breakdown, characteristics=rows, columns=columns)
@@ -110,8 +121,7 @@ def _rows(characteristic: Characteristic, several_lesions: bool) -> list[Row]:
     if characteristic.levels:
         rows = [Row([f"{title}, n (%)", *[None] * len(summaries)])]
         for place, level in enumerate(characteristic.levels):
-            name = f"{level} (not in training)" if level in characteristic.unseen_levels else level
-            rows.append(Row([name, *(share_text(summary.levels[place]) for summary in summaries)], indented=True))
+            rows.append(Row([level, *(share_text(summary.levels[place]) for summary in summaries)], indented=True))
     else:
         digits = digits_for(characteristic)
         rows = [

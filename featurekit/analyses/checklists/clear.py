@@ -27,6 +27,7 @@ from featurekit.analyses.lasso_penalty import LassoPenalty
 from featurekit.analyses.record import Record
 from featurekit.analyses.robustness import Robustness
 from featurekit.extractors.features import COVARIATES
+from featurekit.settings import COMBINED
 
 _IN_PATIENTS, _IN_IMAGING = gap_in("Methods, Patients"), gap_in("Methods, Imaging and segmentation")
 _IN_INTRODUCTION, _DISCUSSED, _DECLARED = map(gap_in, ("the Introduction", "the Discussion", "the Declarations"))
@@ -97,9 +98,10 @@ def _models_compared(record: Record[Any]) -> Answer:
 
 
 def _against_clinical(record: Record[Any]) -> Answer:
-    if COVARIATES in tested_against(record):
+    compared = tested_against(record)
+    if COVARIATES in compared and (COMBINED in compared or record.primary.is_combined):
         return Status.MET, "Methods, Model development, and Results, Comparison with other models."
-    return Status.NOT_MET, "There was no comparison with a model of clinical variables."
+    return Status.NOT_MET, "There was no comparison with clinical and combined models."
 
 
 def _explanations(record: Record[Any]) -> Answer:

@@ -204,9 +204,9 @@ def _calibration(record: Record[Any]) -> Answer:
     scores = record.headline
     if not known(scores.score):
         return UNSCORED
-    if shown := presenter_of(record).calibration_shown(scores):
-        return Status.MET, shown
-    return Status.NOT_MET, "It needs a time horizon with enough events before it and patients beyond it."
+    if presenter_of(record).calibration_results(scores):
+        return Status.MET, "Results, under Calibration."
+    return Status.NOT_MET, "There were too few patients to examine it."
 
 
 def _one_image_set(record: Record[Any]) -> Answer:
@@ -256,7 +256,7 @@ def _external_test(record: Record[Any]) -> Answer:
     left_out_scores = [site.left_out_score for site in sites.by_site] if (sites := record.find(Sites)) else []
     if any(score and known(score) for score in left_out_scores):
         return Status.AUTHORS, "Sites were left out in turn (the table of sites). That counts only for institutions."
-    return Status.NOT_MET, "No patients of another source were kept for testing."
+    return Status.NOT_MET, "No cohort of another source was scored."
 
 
 #: By category.

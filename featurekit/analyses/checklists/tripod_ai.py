@@ -35,7 +35,7 @@ def _across_sites(record: Record[Any]) -> Answer:
 def _how_predicted(record: Record[Any]) -> Answer:
     if any(cohort.is_held_out for cohort in record.cohorts):
         return Status.MET, "Methods: the fitted model was applied unchanged, by the software that is named."
-    return Status.NOT_APPLICABLE, "No separate cohort was evaluated."
+    return Status.NOT_APPLICABLE, "No separate cohort was scored."
 
 
 def _not_updated(record: Record[Any]) -> Answer:
@@ -46,7 +46,7 @@ def _cohorts_compared(record: Record[Any]) -> Answer:
     if record.is_validation:
         return Status.NOT_MET, "The training patients are not described."
     if not any(cohort.is_held_out for cohort in record.cohorts):
-        return Status.NOT_APPLICABLE, "No separate cohort was evaluated."
+        return Status.NOT_APPLICABLE, "No separate cohort was scored."
     table = cohorts_table(record)
     if table and {"age", "sex"} <= {row.role for row in table.characteristics}:
         return Status.AUTHORS, "Table 1 compares the cohorts. Whether it has every important predictor is a judgement."

@@ -13,16 +13,17 @@ from featurekit.analyses.characteristics import cohorts_table, time_unit
 from featurekit.analyses.characteristics.cohorts import cohort_names, with_article
 from featurekit.analyses.comparators import comparisons_on
 from featurekit.analyses.display_names import SITE_NAME, images_name, level_name
+from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Methods, Record, Supplement
 from featurekit.analyses.wording import features_name, primary_name, synthetic_remark
 from featurekit.errors import counted
-from featurekit.report.formatting import duration, in_words, joined, with_indefinite_article
+from featurekit.report.formatting import in_words, joined, with_indefinite_article
 from featurekit.report.parts import Paragraph
 from featurekit.report.references import backbone_reference, cite, is_from_imagenet
 
 # The text is plain: whatever lays it out escapes it.
 _environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__), undefined=jinja2.StrictUndefined)
-_environment.filters |= {"counted": counted, "duration": duration, "in_words": in_words}
+_environment.filters |= {"counted": counted, "in_words": in_words}
 _environment.globals |= {"cite": cite, "features_name": features_name, "is_from_imagenet": is_from_imagenet}
 
 
@@ -34,7 +35,8 @@ class StudyMethods(Analysis):
     """The description of a study's design. It computes and stores nothing, since the record says it all."""
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
-        primary = record.primary
+        primary, presenter = record.primary, presenter_of(record)
+        risks = [one for cohort in record.cohorts for one in presenter.risks(cohort)]
         values = msgspec.structs.asdict(record) | {
             "is_validation": record.is_validation,
             "is_cross_validated": record.is_cross_validated,
@@ -42,6 +44,12 @@ class StudyMethods(Analysis):
             "any_within_sites": any(cohort.scope for cohort in record.cohorts),
             "any_permutation_test": any(cohort.scores.permutation_p for cohort in record.cohorts),
             "any_external": any(cohort.scores.source == "external" for cohort in record.cohorts),
+            "several_lesions": any(one.counts.lesions > one.counts.patients for one in record.records),
+            # An earlier release's results lack some of these, and so may a small cohort or one of many classes.
+            "has_slope": any("calibration_slope" in cohort.scores.metrics for cohort in record.cohorts),
+            "has_smooth_curve": any(one.curve for one in risks),
+            "has_decision_curve": any(one.net_benefit for one in risks),
+            "risk_subjects": list(dict.fromkeys(one.subject for one in risks)),
             "cohorts": _cohorts_with_sites(record),
             "further_cohorts": [cohort for cohort in record.cohorts if cohort != record.main_evaluation],
             "synthetic": synthetic_remark(record),

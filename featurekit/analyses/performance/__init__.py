@@ -46,7 +46,7 @@ class Performance(Analysis):
         of_risks = risk_figures([(cohort, presenter.risks(cohort)) for cohort in cohorts])
         first, *others = (_discrimination(presenter, one) for each in record.records for one in each.evaluations[::-1])
         results = [replace(first, shows=[_performance_table(presenter, cohorts), *main, *first.shows]), *others]
-        results.append(Paragraph(Findings.PERFORMANCE, presenter.decision_rule(record.evaluations[0].scores)))
+        results.append(Paragraph(Findings.PERFORMANCE, presenter.decision_rule(record.leading_cohorts[0].scores)))
         heading, unshown = Findings.UTILITY if of_risks else Findings.CALIBRATION, of_risks
         for text in filter(None, (_calibration(presenter, cohort) for cohort in cohorts)):
             results.append(Paragraph(heading, text, shows=unshown))

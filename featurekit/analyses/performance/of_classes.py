@@ -232,9 +232,6 @@ class ClassPresenter(Presenter):
     def prediction_scales(self, constants: Mapping[str, float], lowest: float, highest: float) -> list[Scale]:
         return [(f"Probability of {self.positive}", {f"{p:g}": math.log(p / (1 - p)) for p in PROBABILITIES})]
 
-    def calibration_shown(self, scores: ClassScores) -> str:
-        return "The calibration plot, and the Brier score in the table of performance."
-
 
 def _counts_table(evaluation: Evaluation, scores: ClassScores, classes: Sequence[str]) -> Table | None:
     """The confusion matrix of the first repeat. It has no rates, which would differ from the means over repeats."""

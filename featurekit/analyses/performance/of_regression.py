@@ -111,9 +111,6 @@ class RegressionPresenter(Presenter):
             (f"Prediction of {self._quantity}", {f"{value:.10g}": value for value in round_values(lowest, highest)})
         ]
 
-    def calibration_shown(self, scores: RegressionScores) -> str:
-        return "The plot of predicted against observed values, and the slope in the table of performance."
-
 
 def _predicted_against_observed(scores: RegressionScores, axes: "Axes") -> list[Any]:
     dots = axes.plot(

@@ -82,7 +82,7 @@ class SurvivalPresenter(Presenter):
 
     def measures(self, scores: SurvivalScores) -> dict[str, Estimate]:
         measures = super().measures(scores)
-        if scores.within_score:
+        if any(cohort.scope for cohort in self.record.cohorts):
             measures = {
                 title.replace("of the risk", "of the risk, within sites"): one for title, one in measures.items()
             }
@@ -183,10 +183,6 @@ class SurvivalPresenter(Presenter):
     def _baseline_survival(self, constants: Mapping[str, float]) -> dict[str, float]:
         chances = (chance for name, chance in constants.items() if name.startswith("baseline_"))
         return dict(zip(map(self._at, self.outcome.horizons), chances))
-
-    def calibration_shown(self, scores: SurvivalScores) -> str:
-        is_examined = any(known(horizon.brier) for horizon in scores.horizons)
-        return "The table of horizons and the calibration plots." if is_examined else ""
 
 
 def _is_miscalibrated(horizon: HorizonScores) -> bool:

@@ -106,10 +106,6 @@ class Presenter:
         """A clause on the most telling of the other metrics, for the answer and the abstract."""
         raise NotImplementedError
 
-    def calibration_shown(self, scores: Any) -> str:
-        """Where the report shows calibration, for the checklist. It is blank if that could not be examined."""
-        raise NotImplementedError
-
     def direction(self, group: int | None, *, rises: bool) -> str:
         """What a feature speaks for, given whether it raises the linear score, which may be that of a `group`."""
         raise NotImplementedError

@@ -50,21 +50,22 @@ def risk_figures(by_cohort: Sequence[tuple[Evaluation, Sequence[Risks]]]) -> lis
     for cohort, of_cohort in by_cohort:
         for number, risks in enumerate(of_cohort):
             title = cohort.title if len(subjects) == 1 else f"{cohort.title}, {risks.subject}"
-            row = [_calibration_panel(title, risks), _decision_panel(title, cohort, risks, colours)]
-            rows.append((number, row if risks.net_benefit else row[:1]))
+            decision = [_decision_panel(title, cohort, risks, colours)] if risks.net_benefit else []
+            rows.append((number, [_calibration_panel(title, risks), *decision]))
     subject = f" {subjects.pop()}" if len(subjects) == 1 else ""
+    every = [risks for _, of_cohort in by_cohort for risks in of_cohort]
+    lengths = [len(risks.net_benefit[0]) for risks in every if risks.net_benefit]
     caption = joined(
-        f"Calibration (left) and decision curves (right){subject}. Smooth curves have 95% confidence bands, dots are",
-        "groups of equal size, and the dotted diagonal is perfect calibration. A model is useful at the thresholds",
-        "where its net benefit exceeds both that of treating all and that of treating none.",
-        "A curve is interrupted where none of those above the threshold was followed for long enough."
-        if any(
-            0 < len(risks.net_benefit and risks.net_benefit[0]) < len(THRESHOLDS)
-            for _, some in by_cohort
-            for risks in some
-        )
+        f"Calibration plots and decision curves{subject}." if lengths else f"Calibration{subject}.",
+        "Dots are groups of equal size, and the dotted diagonal is perfect calibration.",
+        "Smooth curves have 95% confidence bands." if any(risks.curve for risks in every) else "",
+        "A model is useful where its net benefit exceeds that of both treating all and treating none."
+        if lengths
         else "",
-        "Both are across sites." if any(cohort.scope for cohort, _ in by_cohort) else "",
+        "A decision curve is interrupted where none of those above the threshold was followed for long enough."
+        if any(length < len(THRESHOLDS) for length in lengths)
+        else "",
+        "All are across sites." if any(cohort.scope for cohort, _ in by_cohort) else "",
     )
     panels = [panel for _, row in sorted(rows, key=lambda numbered: numbered[0]) for panel in row]
     return panel_figures("calibration", caption, panels, Priority.ESSENTIAL)

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _FEWEST_EVENTS = 10
-_UNIT_MISMATCH_FACTOR = 4  # a factor between two cohorts' median times; weeks and months differ by more
+UNIT_MISMATCH_FACTOR = 4  # a factor between two cohorts' median times; weeks and months differ by more
 _FEWEST_CENSORED = 10  # for the censored patients to form a stratum, which every fold must hold
 
 
@@ -105,7 +105,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
         if not (self.median_time and times.size):
             return []
         median = float(np.median(times))
-        if 1 / _UNIT_MISMATCH_FACTOR < median / self.median_time < _UNIT_MISMATCH_FACTOR:
+        if 1 / UNIT_MISMATCH_FACTOR < median / self.median_time < UNIT_MISMATCH_FACTOR:
             return []
         finding = f"The median time was {median:.4g} in this cohort, and {self.median_time:.4g} in training."
         advice = (

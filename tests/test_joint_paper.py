@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import docx
@@ -16,6 +17,7 @@ import featurekit
 from featurekit import InputError
 from featurekit.analyses.characteristics.flow import flow_sentences
 from featurekit.cohort.manifest import read_manifest
+from featurekit.errors import Problem
 from featurekit.settings import CohortSettings
 
 QUICK = {"folds": 3, "repeats": 1, "permutations": 19, "workers": 1}
@@ -119,8 +121,10 @@ def test_times_that_look_like_another_unit_have_to_be_confirmed(folders):
 
 def test_earlier_exclusions_belong_to_their_own_cohort():
     Path("study.toml").write_text("[excluded_before]\nsurgery = 12")
-    study = featurekit.run(table=patients(0, "north"), task="survival", ignore=["age", "stage"], **QUICK)
-    featurekit.predict(study.model, table=patients(1, "south"), out="south", permutations=0)
+    for seed, site in enumerate(("north", "south")):
+        patients(seed, site).to_csv(f"{site}.csv", index=False)
+    study = featurekit.run(table="north.csv", task="survival", ignore=["age", "stage"], **QUICK)
+    featurekit.predict(study.model, table="south.csv", out="south", permutations=0)
     text = text_of(featurekit.manuscript(study.folder, "south", excluded_before="motion=5"))
     assert "12 patients (surgery) and 5 patients (motion), the training set" in text and text.count("(surgery)") == 1
     assert "screened for the external validation cohort" in text and "screened for the model's" not in text
@@ -217,3 +221,10 @@ def test_the_flow_diagram_counts_what_scan_check_and_the_task_left_out(network, 
     pd.concat([manifest, added]).to_csv("manifest.csv", index=False)
     unlisted = read_manifest("manifest.csv", CohortSettings()).unlisted
     assert {one.reason: one.patients for one in unlisted} == {"no usable mask": 1, "no image": 1}
+
+
+def test_a_note_about_a_row_names_its_patient(manifest):
+    cohort = read_manifest(manifest, CohortSettings())
+    row = cohort.lesions[3].rows[0]
+    (note,) = replace(cohort, problems=(Problem("the mask is empty", row, warning=True),)).notes()[-1:]
+    assert note.text == f"Patient {cohort.lesions[3].patient_id} (row {row}): the mask is empty"

@@ -20,7 +20,7 @@ from featurekit.outcomes.base import Outcome
 from featurekit.outcomes.classes.scores import f1_draws
 from featurekit.report.formatting import in_words, joined, with_ci
 from featurekit.report.parts import Chapter, Figure, Folded, Paragraph, Row, Section, Table, tables_in
-from featurekit.report.plotting import TICKS, legend, panels, wrapped
+from featurekit.report.plotting import TICKS, legend, line_count, panels, wrapped
 from featurekit.report.references import cite
 from featurekit.settings import PAPER_CLASSIFIERS
 from featurekit.storage import digest, to_jsonable
@@ -248,7 +248,8 @@ def _on_repeats(record: Record[Any]) -> str:
 
 def _bar_chart(presenter: Presenter, grid: Sequence[ModelRow]) -> "Axes":
     key = presenter.charted_metric
-    (axes,) = panels("", wrapped(presenter.full_name(key), 44), columns=2, left=0.85, bottom=0.6)
+    y_name = wrapped(presenter.full_name(key), 36)
+    (axes,) = panels("", y_name, columns=2, left=0.45 + 0.14 * line_count(y_name), bottom=0.6)
     extractors = list(dict.fromkeys(row["extractor"] for row in grid))
     classifiers = list(dict.fromkeys(row["classifier"] for row in grid))
     width = min(0.8 / len(classifiers), 0.15 * len(extractors))

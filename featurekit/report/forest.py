@@ -16,7 +16,7 @@ from featurekit.report.plotting import COLOURS, GREY, TALLEST, in_pages, line_co
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LINE, _SPACING, _MARGINS = 0.13, 0.07, 1.0  # inches
+_LINE, _CHARACTER, _SPACING, _MARGINS = 0.13, 0.075, 0.07, 1.0  # inches
 #: A category with only one outcome has an interval so wide that it would squeeze every other to a dot.
 _LARGEST_RATIO = 100.0
 _RATIO_TICKS = (
@@ -59,7 +59,8 @@ def _draw(rows: Sequence[ForestRow], x_name: str, reference: float, *, ratios: b
     heights = np.array([row.height for row in rows])
     places, x_name = heights.cumsum() - heights / 2, wrapped(f"{x_name} (95% CI)", 70)
     bottom = 0.32 + _LINE * line_count(x_name)
-    (axes,) = panels(x_name, "", columns=2, left=2.6, right=1.7, bottom=bottom, height=heights.sum() + bottom + 0.25)
+    right = max(1.7, _CHARACTER * max(len(row.text) for row in rows))
+    (axes,) = panels(x_name, "", columns=2, left=2.6, right=right, bottom=bottom, height=heights.sum() + bottom + 0.25)
     axes.xaxis.set_label_coords(0.5, -0.27 / heights.sum())
     axes.axvline(reference, linestyle=":", color=GREY)
     drawable = (_LARGEST_RATIO**-2, _LARGEST_RATIO**2) if ratios else (-math.inf, math.inf)

@@ -1,5 +1,6 @@
 """manuscript.docx: a paper in a journal's order, with a few tables and figures, and then its supplement."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -13,6 +14,7 @@ from featurekit.storage import write
 
 MANUSCRIPT = "manuscript.docx"
 _MOST_TABLES, _MOST_FIGURES = 5, 6
+_ENDS_IN_ASIDE = re.compile(r" \([^()]*\)$")  # and not in the bracket of a formula
 _FRONT = (
     "Each highlighted gap asks for what only the authors know. Replace or delete them all.",
     "Title, which names the patients, the images and the outcome, and says that a model was developed or validated",
@@ -100,7 +102,7 @@ def _pointing(paragraph: Paragraph, tables: Mapping[str, str], figures: Mapping[
     if not labels:
         return paragraph.text
     text, pointer = paragraph.text.removesuffix("."), "; ".join(labels)
-    return f"{with_details(text, pointer)}." if text.endswith(")") else f"{text} ({pointer})."
+    return f"{with_details(text, pointer)}." if _ENDS_IN_ASIDE.search(text) else f"{text} ({pointer})."
 
 
 def _supplement_last(number: str) -> tuple[bool, int]:

@@ -149,7 +149,7 @@ def panels(
         axes = figure.add_axes((*corner, inner_width / width / count, inner_height / height))
         axes.set(xlabel=x_name, ylabel=y_name)
         axes.xaxis.set_label_coords(0.5, -(bottom - 0.15) / inner_height)
-        axes.yaxis.set_label_coords(-(left - 0.14) / inner_width, 0.5)
+        axes.yaxis.set_label_coords(-(left - 0.14 * line_count(y_name)) / inner_width, 0.5)
     return figure.axes
 
 

@@ -9,7 +9,7 @@ import makers
 import numpy as np
 import pandas as pd
 import pytest
-from records import document_of, record_in
+from records import changed, document_of, record_in
 
 from featurekit.analyses.characteristics.summaries import Characteristics, summarise_cohort
 from featurekit.analyses.characteristics.table_one import characteristics_table
@@ -17,11 +17,13 @@ from featurekit.cohort.covariates import Covariate
 from featurekit.cohort.manifest import read_manifest
 from featurekit.cohort.reading import Cropping, read_scan
 from featurekit.evaluation import balance
+from featurekit.outcomes.base import Outcome
 from featurekit.settings import CohortSettings, CropSettings, TaskSettings
 from featurekit.storage import from_jsonable, to_jsonable
 from featurekit.study.subjects import Subjects
 
-RECORD = record_in(Path(__file__).parents[1] / "stored/format-1/train-hlstm")  # which gives no display names
+#: It gives no display names, and none to an outcome or its classes.
+RECORD = changed(record_in(Path(__file__).parents[1] / "stored/format-1/train-hlstm"), outcome=Outcome("any"))
 
 
 def sheet(patients=60, **columns):

@@ -8,7 +8,7 @@ from makers import lesion, placed, save, write_rows
 from PIL import Image
 
 import featurekit
-from featurekit.analyses.examples import Examples, occlusions
+from featurekit.analyses.examples import _COLOURS, Examples, _colours, colour_key, occlusions
 from featurekit.analyses.examples.occlusions import (
     Attribution,
     PhaseAttribution,
@@ -19,6 +19,8 @@ from featurekit.analyses.performance.of_classes import ClassPresenter
 from featurekit.analyses.performance.of_survival import SurvivalPresenter
 from featurekit.cohort.lesions import Scan
 from featurekit.cohort.reading import Cropping
+from featurekit.outcomes import Classes
+from featurekit.outcomes.base import ExampleCase
 from featurekit.settings import CropSettings
 from featurekit.training import sequence_learner
 from featurekit.training.engine import Engine, slice_counts
@@ -168,3 +170,13 @@ def test_a_network_fixes_its_threshold_on_its_validation_patients(planted, netwo
     trained_on = lesions.predictions.query("seen_in_training")
     validation = trained_on.drop(index=courses[0].rows).query("label == 'ill'")
     assert results.summary["headline"]["threshold"] == pytest.approx(validation["p_ill"].median(), abs=1e-5)
+
+
+def test_a_class_has_one_colour_whichever_class_was_predicted():
+    outcome = Classes.of("labels", ["benign", "malignant"])
+    for_benign, for_malignant = (
+        _colours(outcome, ExampleCase("hit", 0, name, name, np.array(direction)))
+        for name, direction in (("benign", [1, -1]), ("malignant", [-1, 1]))
+    )
+    assert for_benign == for_malignant[::-1] == (_COLOURS["blue"], _COLOURS["red"])
+    assert colour_key(outcome.shown_classes) == "blue favours benign and red favours malignant"

@@ -258,7 +258,7 @@ RULES = {
     "19": {"images": AUTHORS, "survival": NOT_MET},
     "20": {"images": MET, "regression": MET, "with curves": MET, "fine-tuned": NOT_MET, "unscored": NOT_MET},
     "21": {"images": MET, "unscored": NOT_MET},
-    "22": {"images": MET, "regression": MET, "survival": MET, "no horizon": NOT_MET, "unscored": NOT_MET},
+    "22": {"images": MET, "regression": MET, "survival": MET, "no horizon": MET, "unscored": NOT_MET},
     "23": {"images": MET, "phases": NOT_MET, "survival": AUTHORS},
     "24": {"images": MET, "clinical only": AUTHORS, "permuted only": NOT_MET},
     "25": {"clinical only": MET, "permuted only": MET, "untested": NOT_MET},

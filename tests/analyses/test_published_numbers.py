@@ -172,7 +172,7 @@ def test_only_a_validation_at_other_sites_is_external(sites, setting):
     new = two_hospitals(patients=60, seed=1).assign(site=sites)
     validation = featurekit.predict(model, table=new, out="new", permutations=0).validation
     assert f"{setting} cohort (60 patients)" in str(validation)
-    assert bool(re.search("(?i)external (val|eval)", manuscript(validation.folder))) == (sites == "C")
+    assert bool(re.search("(?i)external (validation cohort|eval)", manuscript(validation.folder))) == (sites == "C")
     assert checklist(validation.folder)["27"].startswith("Not met") == (sites == "a")
 
 

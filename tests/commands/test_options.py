@@ -102,8 +102,7 @@ def test_a_command_has_a_real_signature_and_documents_each_parameter(command):
         assert parameter.annotation not in (parameter.empty, "Any")
         entry = re.search(rf"^\*?{name} : (.+)\n    \S", inspect.getdoc(function), re.MULTILINE)
         default = PARAMETERS[function][name].default
-        is_required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_POSITIONAL
-        assert (default is parameter.empty) == is_required
+        assert (default is parameter.empty) == (parameter.default is parameter.empty)
         assert entry and (", default " in entry[1]) == (default not in (parameter.empty, None, "", (), {}))
     offered = {parameter.name for parameter in commands.commands[command].params}
     assert offered - {"as_json"} == parameters.keys() - {"options"}

@@ -101,7 +101,7 @@ def rounds_to(text, numbers):
 
 def unfounded(text, numbers):
     """The numbers of a text that are none of these. The thresholds of net benefit have a test of their own."""
-    text = re.sub(r"95% CI|(Table|Figure)s? S?\d+((, | and )S?\d+)*|, (19|20)\d\d\b|< 0\.001", "", text)
+    text = re.sub(r"95% CI|SHA-256 \w+|(Table|Figure)s? S?\d+((, | and )S?\d+)*|, (19|20)\d\d\b|< 0\.001", "", text)
     text = re.sub(
         "\N{MINUS SIGN} ?", "-", re.sub(r"over thresholds in steps of 5%.*?(\.( |$)|$)", "", text, flags=re.I)
     )
@@ -144,7 +144,7 @@ def section(results, heading):
     paragraphs = docx.Document(results.folder / "manuscript.docx").paragraphs
     start = [p.text for p in paragraphs].index(heading) + 1
     stop = next(at for at in range(start, len(paragraphs)) if paragraphs[at].style.name == "Heading 1")
-    return paragraphs[start:stop]
+    return [paragraph for paragraph in paragraphs[start:stop] if paragraph.text]
 
 
 def test_every_number_of_the_csv_files_is_in_the_results(results):
@@ -273,6 +273,21 @@ def test_a_wide_table_is_divided_so_that_no_number_breaks():
         assert min(column.width for column in list(part.columns)[1:]) > Mm(38)
 
 
+def test_wide_tables_are_set_in_landscape_and_the_pages_after_them_upright():
+    document = WordFile(datetime(2020, 1, 1))
+    table = Table("wide", "Wide.", ["Name", *"abcde"], [Row(["Model", *[Estimate(-0.123, -0.456, 0.789)] * 5])])
+    document.start_page([table])
+    document.add_table("Table 1", table)
+    document.start_page()
+    written = docx.Document(io.BytesIO(document.content()))
+    assert [round(page.page_width.mm) for page in written.sections] == [210, 297, 210] and len(written.tables) == 1
+
+
+def test_a_pointer_to_a_table_never_enters_a_formulas_brackets(studies):
+    text = " ".join(paragraph.text for paragraph in section(studies["classes"], "Supplementary methods"))
+    assert "1 / (1 + exp(\N{MINUS SIGN}score)) (Table" in text.replace("-score", "\N{MINUS SIGN}score")
+
+
 def test_the_leading_score_stands_under_its_own_name(results):
     title = results.record.outcome.metric.title
     for prefix, scores in (("", results.record.headline), ("test-", results.record.test)):
@@ -284,7 +299,7 @@ def test_the_leading_score_stands_under_its_own_name(results):
 
 
 def test_the_page_has_the_sentences_of_the_word_file(results):
-    page = html.unescape(results.report.read_text(encoding="utf-8"))
+    page = html.unescape(results.report.read_text(encoding="utf-8")).replace("\N{MINUS SIGN}", "-")
     for heading in ("Materials and methods", "Results", "Supplementary methods"):
         for paragraph in section(results, heading):
             if paragraph.style.name != "Normal":

@@ -59,7 +59,7 @@ def _draw(rows: Sequence[ForestRow], x_name: str, reference: float, *, ratios: b
     heights = np.array([row.height for row in rows])
     places, x_name = heights.cumsum() - heights / 2, wrapped(f"{x_name} (95% CI)", 70)
     bottom = 0.32 + _LINE * line_count(x_name)
-    right = max(1.7, _CHARACTER * max(len(row.text) for row in rows))
+    right = float(np.clip(_CHARACTER * max(len(row.text) for row in rows), 1.7, 2.8))
     (axes,) = panels(x_name, "", columns=2, left=2.6, right=right, bottom=bottom, height=heights.sum() + bottom + 0.25)
     axes.xaxis.set_label_coords(0.5, -0.27 / heights.sum())
     axes.axvline(reference, linestyle=":", color=GREY)

@@ -36,7 +36,7 @@ NUMBER = re.compile(r"(?<![\w.])-?\d[\d,]*(?:\.\d+)?(?![\w²])%?")
 POINTS = {"curves", "roc", "points", "observed", "predicted", "times", "censored", "net_benefit", "low", "high"}
 POINTS |= {"contributions", "quintiles", "path", "survival", "precision_recall"}
 #: The numbers of Methods that are the same in every study, such as the 400 draws of the bootstrap.
-CONSTANTS = [0.005, 0.01, 0.05, 0.15, 0.5, 0.6, 0.95, 1, 1.15, 1.3, 1.35, 2, 3, 5, 10, 25, 95, 99.5, 100, 300, 400]
+CONSTANTS = [0.005, 0.01, 0.05, 0.15, 0.5, 0.6, 0.95, 1, 1.15, 1.3, 1.35, 2, 3, 5, 10, 20, 25, 95, 99.5, 100, 300, 400]
 CONSTANTS += [-1000, -160, -20, 180, 240, 3000]  # Hounsfield units
 FORMULA, MARKUP = '=HYPERLINK("x")', "<w:b/>&{PAGE}\x0b"
 
@@ -78,6 +78,7 @@ def stored_numbers(value):
     if isinstance(value, dict):
         bounds = [*value.get("slope", {}).values(), *value.get("univariable_slope", {}).values()]
         ratios = [math.exp(bound) for bound in bounds if bound is not None and bound < 700]
+        value = value | {"created": None}  # the time of day would let a test pass by luck
         kept = [item for key, item in value.items() if not (key in POINTS and isinstance(item, list))]
         return ratios + stored_numbers(kept)
     if isinstance(value, list):
@@ -101,7 +102,8 @@ def rounds_to(text, numbers):
 
 def unfounded(text, numbers):
     """The numbers of a text that are none of these. The thresholds of net benefit have a test of their own."""
-    text = re.sub(r"95% CI|SHA-256 \w+|(Table|Figure)s? S?\d+((, | and )S?\d+)*|, (19|20)\d\d\b|< 0\.001", "", text)
+    text = re.sub(r"SHA-256 \w+|\d{4}-\d\d-\d\d", "", text)
+    text = re.sub(r"95% CI|(Table|Figure)s? S?\d+((, | and )S?\d+)*|, (19|20)\d\d\b|< 0\.001", "", text)
     text = re.sub(
         "\N{MINUS SIGN} ?", "-", re.sub(r"over thresholds in steps of 5%.*?(\.( |$)|$)", "", text, flags=re.I)
     )

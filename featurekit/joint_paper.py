@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from featurekit import configuration
-from featurekit.analyses.characteristics import CohortDescription, median_follow_up, require_same_unit, time_unit
+from featurekit.analyses.characteristics import CohortDescription, require_same_unit, stored_median_follow_up, time_unit
 from featurekit.analyses.coefficients import Coefficients
 from featurekit.analyses.display_names import IMAGES_NAME, refuse_unknown_names
 from featurekit.analyses.document import manuscript_of
@@ -20,7 +20,7 @@ from featurekit.analyses.record import Record
 from featurekit.analyses.subgroups import Subgroups
 from featurekit.comparison.same_lesions import ScoredLesions, read_scored
 from featurekit.errors import InputError, counted, listed
-from featurekit.outcomes.survival.outcome import UNIT_MISMATCH_FACTOR
+from featurekit.outcomes.survival.outcome import suggests_another_unit
 from featurekit.report.manuscript import MANUSCRIPT
 from featurekit.report.parts import figures_in
 from featurekit.report.plotting import plot_process
@@ -76,8 +76,8 @@ def _require_validation_of(study_folder: Path, study: Record[Any], folder: Path,
 
 def _require_like_follow_up(study: Record[Any], folder: Path, record: Record[Any]) -> None:
     """Stop where a validation's times look as if they were in another unit, although its sheet does not say so."""
-    trained, validated = median_follow_up(study), median_follow_up(record)
-    if trained and validated and not 1 / UNIT_MISMATCH_FACTOR < validated / trained < UNIT_MISMATCH_FACTOR:
+    trained, validated = stored_median_follow_up(study), stored_median_follow_up(record)
+    if trained and validated and suggests_another_unit(validated, trained):
         raise InputError(
             f"The median follow-up is {validated:.4g} in {folder}, and {trained:.4g} in the study. If the units "
             "differ, convert that cohort's times and run `predict` again. If not, confirm the unit with --time-unit."
@@ -99,7 +99,7 @@ def _refuse_repeated_patients(folders: Sequence[Path], records: Sequence[Record[
 
 
 def _shared_patients(first: ScoredLesions, second: ScoredLesions) -> list[str]:
-    """Those with the same ID, outcome and score in both. Two hospitals may well number their patients alike."""
+    """The patients with the same ID, outcome and score in both cohorts. Two hospitals may well use the same IDs."""
     outcome, places = first.record.outcome, {lesion: place for place, lesion in enumerate(first.lesions)}
     scores, other_scores = (outcome.ranking_scores(one.predictions.outputs[0]) for one in (first, second))
     pairs = [(places[lesion], other) for other, lesion in enumerate(second.lesions) if lesion in places]

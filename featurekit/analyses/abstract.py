@@ -11,7 +11,7 @@ from featurekit.analyses.models_by_cohort import in_brief
 from featurekit.analyses.performance import presenter_of, score_sentence, why_no_test_score
 from featurekit.analyses.performance.risks import net_benefit_finding
 from featurekit.analyses.record import Evaluation, Record
-from featurekit.analyses.wording import primary_name, synthetic_remark
+from featurekit.analyses.wording import clinical_variables_sentence, primary_name, synthetic_remark
 from featurekit.report.formatting import capitalised, in_words, joined, known, p_value, with_ci, with_indefinite_article
 from featurekit.report.parts import Paragraph
 
@@ -68,9 +68,7 @@ def _design(record: Record[Any]) -> str:
 def _on_comparisons(record: Record[Any]) -> str:
     variables = [column_name(record, covariate.name) for covariate in record.get(ClinicalEffects).covariates]
     return joined(
-        f"The clinical {'variables were' if variables[1:] else 'variable was'} {in_words(variables)}."
-        if variables
-        else "",
+        clinical_variables_sentence(variables),
         "Simpler models were compared with it by unadjusted paired tests."
         if any(map(in_brief, record.cohorts))
         else "",

@@ -11,7 +11,7 @@ from featurekit.analyses.characteristics import cohorts_table
 from featurekit.analyses.display_names import column_name, level_name
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
-from featurekit.analyses.wording import is_significant
+from featurekit.analyses.wording import clinical_variables_sentence, is_significant
 from featurekit.cohort.covariates import Covariate
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import FEWEST_FOR_AN_ERROR, UNKNOWN, Estimate
@@ -116,19 +116,19 @@ class ClinicalEffects(Analysis, omit_defaults=True):
             "The definitions and units of the clinical variables, and whether each was known at the time of prediction."
         )
         text = joined(*self._on_clinical_model(record), *self._on_combined_model(record))
-        names = in_words(column_name(record, covariate.name) for covariate in self.covariates)
+        names = [column_name(record, covariate.name) for covariate in self.covariates]
         summary = (
-            f"The clinical {'variables were' if self.covariates[1:] else 'variable was'} {names}. A "
+            f"{clinical_variables_sentence(names)} A "
             f"{record.outcome.terms.regression_name} was fitted to {self._these_variables()} alone, and together with "
             f"the {record.score_name} as the combined model."
         )
         return [Paragraph(Methods.MODEL, summary, [gap]), Paragraph(Supplement.COMPARATORS, text)]
 
     def _on_clinical_model(self, record: Record[Any]) -> list[str]:
-        presenter, classes, several = presenter_of(record), record.outcome.shown_classes, len(self.covariates) > 1
+        presenter, classes = presenter_of(record), record.outcome.shown_classes
         lesion = "validation lesion" if record.is_validation else "training lesion"
-        described = in_words(_description(record, covariate, lesion) for covariate in self.covariates)
-        sentences = [f"The clinical {'variables were' if several else 'variable was'} {described}."]
+        described = [_description(record, covariate, lesion) for covariate in self.covariates]
+        sentences = [clinical_variables_sentence(described)]
         if record.is_validation or record.test or any(covariate.blanks for covariate in self.covariates):
             sentences.append(
                 "No patient was excluded for a missing value: a number was given the training mean, and a category the "

@@ -13,7 +13,7 @@ from featurekit.extractors.simple_features import SIZE_NAMES
 from featurekit.models.specs import COMPARATORS, ModelSpec, Role
 from featurekit.outcomes.base import Metric, Outcome
 from featurekit.outcomes.small_sample import SmallSample
-from featurekit.report.formatting import capitalised
+from featurekit.report.formatting import capitalised, in_words
 from featurekit.report.references import cite
 from featurekit.settings import DEFAULT_CLASSIFIER, JOIN
 from featurekit.study.formulas import IMAGE_SCORE
@@ -171,3 +171,9 @@ def paired_test_sentences(differences: Iterable[Difference], *, inflation: float
 def synthetic_remark(record: Record[Any]) -> str:
     """The sentence which says that some of a paper's patients are synthetic, if they are."""
     return next((note.paper for one in record.records for note in one.notes if note.kind == "synthetic"), "")
+
+
+def clinical_variables_sentence(variables: Sequence[str]) -> str:
+    """The sentence that lists the clinical variables. It is blank if there are none."""
+    subject = "variables were" if len(variables) > 1 else "variable was"
+    return f"The clinical {subject} {in_words(variables)}." if variables else ""

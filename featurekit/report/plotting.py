@@ -182,7 +182,7 @@ def line_count(*labels: str) -> int:
 
 
 def in_pages(heights: Sequence[float], room: float = TALLEST) -> list[slice]:
-    """Divide some things that stand one below the other into figures that each fit a page."""
+    """Divide consecutive items, such as rows of these `heights`, into groups that each fit the `room` of a page."""
     starts, used = [0], 0.0
     for place, height in enumerate(heights):
         if used and used + height > room:

@@ -47,7 +47,6 @@ class WordFile:
         page = self._document.sections[0]
         page.page_width, page.page_height = _A4
         page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = _MARGIN
-        self._text_width = page.page_width - 2 * _MARGIN
         styles = self._document.styles
         for name in ("Normal", "Heading 1", "Heading 2"):
             font = styles[name].font
@@ -56,16 +55,19 @@ class WordFile:
         styles[_TABLE_STYLE].font.size = _SMALL
         page.footer.paragraphs[0]._p.append(parse_xml(f'<w:fldSimple {nsdecls("w")} w:instr="PAGE"/>'))
 
+    @property
+    def _text_width(self) -> int:
+        return int(self._document.sections[-1].page_width or 0) - 2 * _MARGIN
+
     def add_heading(self, text: str, level: int) -> None:
         self._document.add_heading(_storable(text), level)
 
     def start_page(self, tables: Iterable[Table] = ()) -> None:
-        """Begin a new page. It and the next are in landscape if any of the tables that they are for needs that."""
+        """Begin a section on a new page, in landscape if any of its `tables` is too wide for an upright one."""
         page = self._document.add_section()
         is_wide = any(sum(least for least, _ in _widths_needed(table)) > _A4[0] - 2 * _MARGIN for table in tables)
         page.orientation = WD_ORIENT.LANDSCAPE if is_wide else WD_ORIENT.PORTRAIT
         page.page_width, page.page_height = _A4[::-1] if is_wide else _A4
-        self._text_width = page.page_width - 2 * _MARGIN
 
     def add_paragraph(self, text: str, gaps: Sequence[str] = (), style: str | None = None) -> None:
         """Add a paragraph. Its `gaps` follow the text, highlighted and in square brackets."""

@@ -221,13 +221,19 @@ def _notes_on_lesions(new: NewLesions, flags: Mapping[str, Any], scored: Cohort)
     for column, finding, detail in (
         ("filled_in", "For {}, a missing input was filled in", f" ({filled})"),
         ("unlike_training", "The features of {} were unlike those of the training lesions", ""),
-        ("seen_in_training", "The cohort had {} of patients that the model was trained on", ", which were not scored"),
     ):
-        if flagged := [lesion for lesion, flag in zip(new.cohort.lesions, flags.get(column, ())) if flag]:
-            count = len(flagged) if column == "seen_in_training" else sum(bool(flags[column][row]) for row in rows)
-            paper = f"{finding.format(counted(count, 'lesion'))}{detail}." if count else ""
-            patients = tuple(dict.fromkeys(lesion.patient_id for lesion in flagged))
+        if flagged := _flagged(new, flags, column):
             text = f"{finding.format(counted(len(flagged), 'lesion'))}: see the column {column}."
-            text += " They were not scored." if column == "seen_in_training" else ""
-            notes.append(Note(text, paper=paper, patients=patients))
+            count = sum(bool(flags[column][row]) for row in rows)
+            paper = f"{finding.format(counted(count, 'lesion'))}{detail}." if count else ""
+            notes.append(Note(text, paper=paper, patients=tuple(dict.fromkeys(flagged))))
+    if flagged := _flagged(new, flags, "seen_in_training"):
+        finding = f"The cohort had {counted(len(flagged), 'lesion')} of patients that the model was trained on"
+        text = f"{finding}: see the column seen_in_training. They were not scored."
+        notes.append(Note(text, paper=f"{finding}, which were not scored.", patients=tuple(dict.fromkeys(flagged))))
     return notes
+
+
+def _flagged(new: NewLesions, flags: Mapping[str, Any], column: str) -> list[str]:
+    """The patient's ID of each lesion that this column of predictions.csv flags."""
+    return [lesion.patient_id for lesion, flag in zip(new.cohort.lesions, flags.get(column, ())) if flag]

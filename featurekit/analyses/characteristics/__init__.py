@@ -113,8 +113,8 @@ def time_unit(record: Record[Any]) -> str:
     return str(record.settings.get("time_unit") or (described.time_unit if described else ""))
 
 
-def median_follow_up(record: Record[Any]) -> float | None:
-    """That of all the patients of a survival study or validation, if it was reached."""
+def stored_median_follow_up(record: Record[Any]) -> float | None:
+    """The median follow-up of all the patients of a survival study or validation, if it was reached."""
     described = record.get(CohortDescription).characteristics
     follow_up = described.breakdowns[0].columns[0].follow_up if described else None
     return follow_up.median if follow_up else None

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _FEWEST_EVENTS = 10
-UNIT_MISMATCH_FACTOR = 4  # a factor between two cohorts' median times; weeks and months differ by more
+_UNIT_MISMATCH_FACTOR = 4  # a factor between two cohorts' median times; weeks and months differ by more
 _FEWEST_CENSORED = 10  # for the censored patients to form a stratum, which every fold must hold
 
 
@@ -105,7 +105,7 @@ class Survival(Outcome, frozen=True, tag="survival"):
         if not (self.median_time and times.size):
             return []
         median = float(np.median(times))
-        if 1 / UNIT_MISMATCH_FACTOR < median / self.median_time < UNIT_MISMATCH_FACTOR:
+        if not suggests_another_unit(median, self.median_time):
             return []
         finding = f"The median time was {median:.4g} in this cohort, and {self.median_time:.4g} in training."
         advice = (
@@ -333,3 +333,8 @@ def _uno_draws(patients: Predictions, weights: np.ndarray) -> np.ndarray:
     """Return Uno's C for each bootstrap draw. The censoring weights are estimated from all the scored patients."""
     censoring_weights = kaplan_meier.censoring_weights(*follow_up(patients.samples.targets))
     return concordance.c_index_draws(patients, weights, event_weights=censoring_weights**2)
+
+
+def suggests_another_unit(median: float, in_training: float) -> bool:
+    """Whether a cohort's median time is so far from that in training that their units may differ."""
+    return not 1 / _UNIT_MISMATCH_FACTOR < median / in_training < _UNIT_MISMATCH_FACTOR

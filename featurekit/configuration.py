@@ -24,6 +24,7 @@ from featurekit.settings import (
     ONE_STANDARD_ERROR,
     RADIOMICS,
     SURVIVAL_TASK,
+    MarkSettings,
     RadiomicsSettings,
     Settings,
     TaskSettings,
@@ -37,10 +38,11 @@ _BINNING_OPTIONS = ("bin_width", "bins")
 _THRESHOLD_OPTIONS = ("sensitivity", "specificity")
 _TASKS_WITHOUT_THRESHOLD = (SURVIVAL_TASK, "regression")
 RADIOMICS_OPTIONS = tuple(spec.name for spec in fields(RadiomicsSettings))
+MARK_OPTIONS = tuple(spec.name for spec in fields(MarkSettings))
 _IMAGE_OPTIONS = (
     "modality", "phase_order", "crop", "slices", "max_slices", "window", "size", "model", "precision", "weights",
     "export", "export_inputs", "keep_weights", "evidence", "radiomics", "robustness", "drop_unstable",
-    *RADIOMICS_OPTIONS,
+    *RADIOMICS_OPTIONS, *MARK_OPTIONS,
 )  # fmt: skip
 #: Options that are another way to write a --column, and the column of each.
 _COLUMN_OPTIONS = {"label_column": "label", "id_column": "patient_id"}
@@ -328,6 +330,8 @@ def _parsed(name: str, value: Any) -> Any:
     if name == "classifier":
         items = (item if isinstance(item, Mapping) else [_checked(name, item, str)] for item in as_list(value))
         return tuple(dict.fromkeys(itertools.chain(*items)))
+    if name == "field_of_view" and isinstance(value, float):
+        return f"{value:g}"
     if name == "penalty":
         return _penalty(value)
     if OPTIONS[name].by_phase:

@@ -20,6 +20,7 @@ class Problem:
     warning: bool = False
     for_paper: bool = False  # whether a manuscript should repeat this warning
     patient: str = ""  # the ID in that row, which a warning names
+    misplaced: bool = False  # whether it is a mark that lies where no lesion can
 
     def __str__(self) -> str:
         if self.row is None:
@@ -67,3 +68,8 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     """Join items with commas for a message. After the first `most`, the rest are only counted."""
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
+
+
+def describe_rows(rows: Sequence[int]) -> str:
+    """Name some rows of a sheet for a message: 'row 4', or '3 rows (4, 7, 9)'."""
+    return f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows ({listed(sorted(rows), 5)})"

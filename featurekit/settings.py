@@ -26,6 +26,10 @@ FEW_PERMUTATIONS = 99
 LEAST_DEVIANCE, ONE_STANDARD_ERROR = "min", "1se"
 HIERARCHIES = ("hlstm", "h-transformer")
 VOLUME_NETWORK = "3d-resnet"
+#: The kinds of region: an outline, and the marks. A rectangle is a box in one slice.
+OUTLINE, BOX, RECTANGLE, DIAMETER, CLICK = "outline", "box", "rectangle", "diameter", "click"
+#: What is seen around a click, on images with a pixel size and on those without.
+FIELD_OF_VIEW, FIELD_OF_VIEW_OF_PICTURES = "50 mm", "30%"
 #: Where a command departs from the defaults below. No folds means the liver paper's 7:2:1 split.
 COMMAND_DEFAULTS: dict[str, dict[str, Any]] = {
     "run": {"evidence": True},
@@ -96,6 +100,36 @@ class CohortSettings:
     feature: tuple[str, ...] = _setting(
         (), "A --covariate or a column of the --table to use, though it looks like an ID or an outcome.", "HEADER"
     )
+
+
+@dataclass(frozen=True)
+class MarkSettings:
+    """Settings for the marks that stand in for outlines: clicks, diameters and boxes."""
+
+    coordinates: str = _setting(
+        "",
+        "What the sheet's coordinates and sizes count: voxels (column, row and slice) from 0 or from 1, or millimetres "
+        "as in DICOM (lps) or as 3D Slicer shows them (ras).",
+        choices=("voxel", "voxel-from-1", "lps", "ras"),
+    )
+    slice_order: str = _setting(
+        "",
+        "For coordinates in voxels on DICOM: whether slices were counted by instance number, as in a PACS or ImageJ, "
+        "or by position, as in 3D Slicer. It is needed where the two differ.",
+        choices=("instance", "position"),
+    )
+    reduce_to: str = _setting(
+        "",
+        "Reduce every outline or mark to this kind of mark. A rectangle is a box in one slice.",
+        choices=(BOX, RECTANGLE, DIAMETER, CLICK),
+    )
+    field_of_view: str = _setting(
+        "",
+        f"The side of the square that is seen around a click. By default {FIELD_OF_VIEW}, or for pictures without a "
+        f"pixel size {FIELD_OF_VIEW_OF_PICTURES} of the longer side.",
+        "MM|SHARE%",
+    )
+    allow_air: bool = _setting(False, "Accept marks that seem to lie in air, in aerated lung or outside the body.")
 
 
 @dataclass(frozen=True)
@@ -399,6 +433,7 @@ class Settings:
     manifest: Any  # a path or a DataFrame
     runtime: RuntimeSettings
     cohort: CohortSettings
+    marks: MarkSettings
     task: TaskSettings
     crop: CropSettings
     backbone: BackboneSettings

@@ -18,6 +18,7 @@ from featurekit.analyses.feature_selection import FeatureSelection
 from featurekit.analyses.harmonisation import Harmonisation
 from featurekit.analyses.lasso_penalty import LassoPenalty
 from featurekit.analyses.learning_curves import LearningCurves
+from featurekit.analyses.marks import Marks
 from featurekit.analyses.methods import StudyMethods
 from featurekit.analyses.missing_phases import MissingPhases
 from featurekit.analyses.model_grid import ModelGrid
@@ -45,6 +46,7 @@ from featurekit.study.subjects import Subjects
 ANALYSES: tuple[type[Analysis], ...] = (
     CohortDescription,
     StudyMethods,
+    Marks,
     Acquisition,
     SampleSize,
     Performance,

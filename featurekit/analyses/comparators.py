@@ -8,7 +8,14 @@ from typing import Any, Self
 import msgspec
 
 from featurekit.analyses.record import Analysis, Evaluation, Methods, Record, Supplement
-from featurekit.analyses.wording import above_chance, comparator_name, model_name, paired_test_sentences, takes_size
+from featurekit.analyses.wording import (
+    above_chance,
+    comparator_name,
+    model_name,
+    paired_test_sentences,
+    size_measures,
+    takes_size,
+)
 from featurekit.errors import Note
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
 from featurekit.evaluation.net_benefit import DecisionCurve
@@ -67,7 +74,11 @@ class Comparisons(Analysis, omit_defaults=True):
         names, sentences = [comparison.name for comparison in self.comparisons], []
         if not names:
             return []
-        if inputs := [COMPARATORS[name].inputs for name in names if COMPARATORS[name].inputs]:
+        if inputs := [
+            COMPARATORS[name].inputs.format(size_measures=size_measures(record))
+            for name in names
+            if COMPARATORS[name].inputs
+        ]:
             which = "each of these" if len(inputs) > 1 else "one input"
             sentences.append(f"The model was compared with ridge regression on {which} alone: {'; '.join(inputs)}.")
         if FROZEN in names:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from featurekit.analyses.record import Analysis, Findings, Methods, Record, Supplement
+from featurekit.analyses.wording import size_measures
 from featurekit.errors import Note, counted
 from featurekit.evaluation.intervals import REFIT_INFLATION, wald_interval
 from featurekit.evaluation.ranks import mann_whitney
@@ -53,13 +54,11 @@ class Harmonisation(Analysis):
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         largest, smallest = self.patients_by_site[0], self.patients_by_site[-1]
         sizes = f"{smallest} to {largest}" if smallest < largest else largest
-        has_size = record.backbones and record.counts.masked
+        has_size = record.backbones and size_measures(record)
         text = joined(
             f"The features were harmonised between sites with parametric empirical-Bayes ComBat ({cite('combat')}), "
             "without covariates or a reference site, and without the outcome.",
-            "The three measures of lesion size beside the network's features were left as they were."
-            if has_size
-            else "",
+            "Lesion size, beside the network's features, was left as it was." if has_size else "",
             "ComBat was fitted on the training patients of each fold, and for the final model on all of them "
             f"({counted(len(self.patients_by_site), 'site')} of {sizes} patients).",
             "The training patients' harmonised features were also centred at each site, so that the model could not "

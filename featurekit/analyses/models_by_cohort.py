@@ -233,7 +233,7 @@ def in_brief(cohort: Evaluation, place: str = "") -> str:
                 f"; that of {one.model_name} ({number(one.model_score.estimate, 2)}) {one.verdict.value[1]} that of "
                 f"lesion size{_bracketed_p(one)}"
             )
-    if record.images and record.counts.masked and SIZE not in [one.comparator for one in contrasts]:
+    if record.counts.masked and SIZE not in [one.comparator for one in contrasts]:
         sentence += "; lesion size was not compared"
     return f"{capitalised(sentence)}."
 

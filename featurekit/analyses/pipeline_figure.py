@@ -5,6 +5,7 @@ from typing import Any
 
 from featurekit.analyses.clinical_effects import ClinicalEffects
 from featurekit.analyses.display_names import column_name, images_name
+from featurekit.analyses.marks import REGION_NAMES
 from featurekit.analyses.record import Analysis, Methods, Record
 from featurekit.analyses.wording import features_name, takes_size
 from featurekit.errors import counted, listed
@@ -15,6 +16,7 @@ from featurekit.report.parts import Figure, Paragraph, Priority
 from featurekit.report.references import is_from_imagenet
 
 _SLICES = {"planes": "Largest section in three planes", "largest": "Largest slice", "all": "Every slice"}
+_SLICES_OF_A_MARK = {"planes": "Three planes through the mark", "largest": "Marked slice", "all": "Every slice"}
 _SLICES_WITHOUT_MASK = {"planes": "Up to three slices", "largest": "Middle slice", "all": "Every slice"}
 
 
@@ -31,10 +33,12 @@ class PipelineFigure(Analysis):
 def _inputs(record: Record[Any]) -> list[Box]:
     if not (images := record.images):
         return []
-    entries = [capitalised(images_name(record)), *(["Segmented lesion"] if images.masked else [])]
+    region = f"Lesion marked by {REGION_NAMES[images.mark]}" if images.mark else "Segmented lesion"
+    entries = [capitalised(images_name(record)), *([region] if images.masked else [])]
+    slices = _SLICES_OF_A_MARK if images.mark else _SLICES if images.masked else _SLICES_WITHOUT_MASK
     steps = []
     if record.primary.backbone or record.primary.is_network:
-        steps.append((_SLICES if images.masked else _SLICES_WITHOUT_MASK)[images.crop.slices])
+        steps.append(slices[images.crop.slices])
         steps.append(f"Windowed, and resized to {images.size} pixels")
     steps += ["Grey levels discretised"] if record.primary.has_radiomics else []
     return [Box("Images", entries), Box("Preprocessing", steps)]

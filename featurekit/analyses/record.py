@@ -1,5 +1,6 @@
 """The record of a study, which is results.json with types, and the interface of the analyses that it holds."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -11,6 +12,7 @@ from featurekit.cohort.lesions import Exclusion
 from featurekit.errors import Note
 from featurekit.evaluation.intervals import Estimate
 from featurekit.extractors.cnn.recipe import Recipe
+from featurekit.imaging.marks.mark import KINDS
 from featurekit.models.specs import ModelSpec
 from featurekit.outcomes import AnyOutcome
 from featurekit.outcomes.base import Scores
@@ -118,6 +120,7 @@ class CohortCounts(msgspec.Struct):
     phases: list[str]
     masked: bool
     unlisted: list[Exclusion] = []  # by `scan`, before the manifest
+    drawn: dict[str, int] = {}  # how many regions of each kind the readers drew
 
     @classmethod
     def of(cls, study: FittedStudy) -> "CohortCounts":
@@ -130,7 +133,9 @@ class CohortCounts(msgspec.Struct):
         ]
         phases = [phase for phase in cohort.phases if phase]
         excluded, unlisted = list(cohort.excluded), list(cohort.unlisted)
-        return cls(len(samples), samples.patient_count, by_group, excluded, phases, cohort.masked, unlisted)
+        kinds = Counter(study.summaries[scan].facts.drawn for scan in cohort.scans)
+        drawn = {kind: kinds[kind] for kind in KINDS if kind in kinds}
+        return cls(len(samples), samples.patient_count, by_group, excluded, phases, cohort.masked, unlisted, drawn)
 
 
 @dataclass(frozen=True)
@@ -283,6 +288,11 @@ class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults
     def several_sites(self) -> bool:
         """Whether the main set of patients has more than one site."""
         return self.headline.within_score is not None
+
+    @property
+    def mark(self) -> str:
+        """The kind of mark that the lesions had in the place of outlines, if any."""
+        return self.images.mark if self.images else ""
 
     @property
     def inputs_name(self) -> str:

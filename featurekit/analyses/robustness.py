@@ -15,6 +15,7 @@ from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.features import COVARIATES, Features
 from featurekit.extractors.radiomics.names import title
+from featurekit.imaging.perturbations import CLICK_ERROR, MARK_ERROR
 from featurekit.models.harmonised import outputs_of
 from featurekit.models.learner import Dataset, Model
 from featurekit.models.stable_features import SECOND_READER, OutlineFeatures, unstable_columns
@@ -22,7 +23,7 @@ from featurekit.outcomes.base import Outcome
 from featurekit.report.formatting import CI, capitalised, joined, known, with_ci
 from featurekit.report.parts import Block, Folded, Paragraph, PValue, Row, Section, Table, Text
 from featurekit.report.references import cite
-from featurekit.settings import RADIOMICS
+from featurekit.settings import CLICK, RADIOMICS
 from featurekit.study.fitted import FittedStudy
 from featurekit.validation.differences import score_difference
 from featurekit.validation.splits import Split
@@ -32,8 +33,9 @@ _GRADES = {"excellent": 0.9, "good": 0.75, "moderate": 0.5, "poor": -math.inf}
 _RANGES = {"excellent": "0.9 or more", "good": "from 0.75", "moderate": "from 0.5", "poor": "below 0.5"}
 _LEAST_AGREEING = 10  # features
 _ICC = "ICC = intraclass correlation coefficient."
+_MOVE = "in a random direction within its slice (by at least one pixel)"
 _COMBINED = (
-    "The score included the clinical variables, which no outline changes, so the images' own score may have agreed "
+    "The score included the clinical variables, which no reader changes, so the images' own score may have agreed "
     "less well."
 )
 
@@ -80,6 +82,7 @@ class Robustness(Analysis, kw_only=True):
     outlines: list[OutlineScore]
     features: list[FeatureAgreement] = []  # of radiomics
     dropped: Dropped | None = None
+    mark: str = ""  # the kind, if the lesions had marks in the place of outlines
     notes: list[str] = []
     for_paper: list[str] = []  # the notes without their advice
 
@@ -88,16 +91,38 @@ class Robustness(Analysis, kw_only=True):
         if not (study.fitted and (outlines := study.fitted.design.outlines)):
             return None
         design, least_icc = study.fitted.design, study.settings.grid.drop_unstable
-        return assess_outlines(
+        assessed = assess_outlines(
             design.dataset, outlines, study.primary_by_fold, design.first_folds, least_icc, study.seed
         )
+        assert design.source.images is not None
+        return msgspec.structs.replace(assessed, mark=design.source.images.mark)
+
+    @property
+    def noun(self) -> str:
+        """What was varied."""
+        return "mark" if self.mark else "outline"
+
+    @property
+    def source(self) -> str:
+        """The other outlines or marks, in words."""
+        if self.second_reader:
+            return f"a second reader's {self.noun}s"
+        if self.mark:
+            return "moved marks" if self.mark == CLICK else "enlarged, reduced and moved marks"
+        return "dilated, eroded and translated outlines"
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         gaps = []
         if self.second_reader:
             lesions = f"{counted(self.lesions, 'lesion')} of {counted(self.patients, 'patient')}"
-            extracted = f"from a second reader's outlines of {lesions}"
-            gaps.append("Who the second reader was, and whether they were blinded to the first outlines.")
+            extracted = f"from {self.source} of {lesions}"
+            gaps.append(f"Who the second reader was, and whether they were blinded to the first {self.noun}s.")
+        elif self.mark == CLICK:
+            extracted = f"after each mark was moved, three times, by {CLICK_ERROR:.0%} of the field of view {_MOVE}"
+        elif self.mark:
+            extracted = (
+                f"after each mark was enlarged, reduced, and moved {_MOVE}, each by {MARK_ERROR:.0%} of its size"
+            )
         else:
             extracted = (
                 "after each outline was dilated, eroded, and translated in a random direction, by the whole number of "
@@ -106,7 +131,8 @@ class Robustness(Analysis, kw_only=True):
         of_features = ", and of each radiomics feature" if self.features else ""
         text = (
             f"Features were extracted again {extracted}. The models of the first repeat's folds, trained on the "
-            "original outlines, were applied to these features of their held-out lesions. Agreement across outlines of "
+            f"original {self.noun}s, were applied to these features of their held-out lesions. Agreement across "
+            f"{self.noun}s of "
             f"the model's score, centred within each fold{of_features}, was measured by the two-way random-effects, "
             f"absolute-agreement, single-rating intraclass correlation, ICC(2,1) ({cite('icc')}), with degrees of "
             "freedom counted by patients."
@@ -116,8 +142,7 @@ class Robustness(Analysis, kw_only=True):
                 f" Radiomics features that did not reach an ICC of {self.dropped.least_icc} were dropped inside each "
                 "fold, as judged on its training lesions alone."
             )
-        source = "a second reader's" if self.second_reader else "dilated, eroded and translated"
-        summary = f"Robustness to the segmentation was assessed with {source} outlines."
+        summary = f"Robustness to the {'marking' if self.mark else 'segmentation'} was assessed with {self.source}."
         return [Paragraph(Methods.VALIDATION, summary, gaps), Paragraph(Supplement.VALIDATION, text)]
 
     def sections(self, record: Record[Any]) -> list[Section]:
@@ -136,7 +161,7 @@ class Robustness(Analysis, kw_only=True):
             Folded("Agreement of the radiomics features", of_features),
         ]
         results = Paragraph(Findings.FURTHER, text, shows=blocks)
-        return [Section("Would another outline change the answer?", blocks, [results])]
+        return [Section(f"Would another {self.noun} change the answer?", blocks, [results])]
 
     def score_grade(self) -> str:
         """The score's ICC in words, by both ends of its interval: the estimate alone overstates what few show."""
@@ -156,9 +181,8 @@ class Robustness(Analysis, kw_only=True):
 
     def summary(self) -> str:
         """The score's ICC, the largest change of the metric, and the features that were dropped."""
-        source = "a second reader's outlines" if self.second_reader else "dilated, eroded and translated outlines"
         icc = with_ci(self.score_icc) if known(self.score_icc) else "undefined"
-        sentences = [f"Under {source} of {counted(self.lesions, 'lesion')}, the score's ICC was {icc}."]
+        sentences = [f"Under {self.source} of {counted(self.lesions, 'lesion')}, the score's ICC was {icc}."]
         if changes := {row.outline: row.change for row in self.outlines if row.change}:
             outline = min(changes, key=lambda name: changes[name].estimate)
             metric = f"{self.metric} within sites" if self.within_sites else self.metric
@@ -284,11 +308,12 @@ def _outlines(robustness: Robustness) -> Table:
     ]
     return Table(
         "outlines",
-        f"Change in the {metric} when other outlines replace {original} ones.",
-        ["Outline", f"Change in {metric} (95% CI)", "p (paired)"],
+        f"Change in the {metric} when other {robustness.noun}s replace {original} ones.",
+        [capitalised(robustness.noun), f"Change in {metric} (95% CI)", "p (paired)"],
         rows,
-        f"The models are those of the first repeat's folds, trained on {original} outlines. The {robustness.metric} "
-        f"can stay the same while all scores move together; the ICC counts that against them. {CI} {_ICC}",
+        f"The models are those of the first repeat's folds, trained on {original} {robustness.noun}s. The "
+        f"{robustness.metric} can stay the same while all scores move together; the ICC counts that against them. "
+        f"{CI} {_ICC}",
     )
 
 
@@ -297,11 +322,11 @@ def _agreement(robustness: Robustness) -> Table:
     rows = [Row([f"{capitalised(grade)}: {_RANGES[grade]}", count]) for grade, count in counts.items()]
     rows.append(Row(["Undefined", len(robustness.features) - sum(counts.values())]))
     note = f"{_ICC} It is undefined for a feature that is constant, or that too few lesions have."
-    caption = "Agreement of the radiomics features across outlines."
+    caption = f"Agreement of the radiomics features across {robustness.noun}s."
     return Table("feature-agreement", caption, ["ICC", "Features"], rows, note)
 
 
 def _least_agreeing(robustness: Robustness) -> Table:
     rows = [Row([feature.title, feature.icc]) for feature in robustness.ranked_features()[:_LEAST_AGREEING]]
-    caption = "The radiomics features that agree least across outlines."
+    caption = f"The radiomics features that agree least across {robustness.noun}s."
     return Table("least-agreeing", caption, ["Feature", "ICC (95% CI)"], rows, f"{CI} {_ICC}", digits=2)

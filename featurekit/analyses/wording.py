@@ -15,7 +15,7 @@ from featurekit.outcomes.base import Metric, Outcome
 from featurekit.outcomes.small_sample import SmallSample
 from featurekit.report.formatting import capitalised, in_words
 from featurekit.report.references import cite
-from featurekit.settings import DEFAULT_CLASSIFIER, JOIN
+from featurekit.settings import BOX, DEFAULT_CLASSIFIER, JOIN, OUTLINE, RECTANGLE
 from featurekit.study.formulas import IMAGE_SCORE
 
 _BACKBONES = {"alexnet": "AlexNet", "googlenet": "GoogLeNet", "inception_v3": "Inception-v3", "xception": "Xception"}
@@ -23,7 +23,9 @@ _FAMILIES = {"resnet": "ResNet", "densenet": "DenseNet", "vgg": "VGG"}
 _OF_A_NETWORK = re.compile(
     r"(?:(?P<phase>.+)_)?(?:stage(?P<stage>\d)(?:_channel)?|last_layer|f(?=\d))(?P<channel>\d+)?"
 )
-_SIZE_TITLES = dict(zip(SIZE_NAMES, ("Log of the volume", "Log of the largest area", "Log of the height")))
+_SIZE_TITLES = {
+    name: name.replace("log_", "Log of the ").replace("_", " ") for names in SIZE_NAMES.values() for name in names
+}
 PUBLISHED_CLASSIFIERS = "the classifiers of Sarkar et al., 2023"
 _SIGNIFICANT = 0.05
 #: By `Difference.method`: the source of the standard error, and the work that describes it.
@@ -71,10 +73,18 @@ def model_name(model: ModelSpec, outcome: Outcome, *, with_size: bool = False) -
     return f"{name}, after fine-tuning" if model.fine_tuned else name
 
 
+def size_measures(record: Record[Any]) -> str:
+    """The measures of lesion size that a study has, in words. Whole images and clicks have none."""
+    names = SIZE_NAMES.get(record.mark or OUTLINE, ()) if record.counts.masked else ()
+    measures = in_words(name.removeprefix("log_").replace("_", " ") for name in names)
+    owner = "the box's " if record.mark in (BOX, RECTANGLE) else ""
+    return f"the logarithm{'s' if names[1:] else ''} of {owner}{measures}" if names else ""
+
+
 def takes_size(record: Record[Any]) -> bool:
-    """Whether the primary model has three measures of lesion size beside its network's features."""
+    """Whether the primary model has lesion size beside its network's features."""
     primary = record.primary
-    return bool(primary.backbone) and record.counts.masked and not (primary.is_network or primary.selects_features)
+    return bool(primary.backbone and size_measures(record)) and not (primary.is_network or primary.selects_features)
 
 
 def primary_name(record: Record[Any]) -> str:

@@ -19,6 +19,7 @@ GROUPS = {
         "columns", "label_column", "id_column", "copy", "covariate", "categorical", "continuous", "modality",
         "phase_order", "skip_bad", "ignore", "feature",
     ),
+    "Clicks, diameters and boxes": ("coordinates", "slice_order", "reduce_to", "field_of_view", "allow_air"),
     "Finding images and masks": ("image_folder", "mask_folder", "masks", "roi_label"),
     "Where new patients differ from the training patients": ("fill_missing", "recurring_ids"),
     "How the images are shown to the network": ("window", "crop", "slices", "max_slices", "size"),

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from featurekit.cohort.lesions import Cohort, Lesion, Scan
 from featurekit.cohort.reading import ScanSummary
-from featurekit.errors import CohortError, InputError, Problem, listed
+from featurekit.cohort.region_kinds import misread_coordinates, region_problems
+from featurekit.errors import CohortError, InputError, Problem, describe_rows, listed
 from featurekit.imaging.crops import Facts
 
 
 def cross_image_problems(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> list[Problem]:
-    """Find images that two patients share, and mixed modalities, windows or units. Add the warnings from reading."""
+    """Find images that two patients share, and mixed modalities, windows, units or regions. Add the warnings."""
     facts = {scan: summary.facts for scan, summary in summaries.items()}
     notes: dict[str, list[tuple[Lesion, Scan]]] = defaultdict(list)
     by_phase: dict[str, list[tuple[Lesion, Scan]]] = defaultdict(list)
@@ -24,7 +25,7 @@ def cross_image_problems(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) 
     for scans in by_phase.values():
         # Two modalities also differ in their windows, but no window mends that.
         problems += _mixed_modalities(scans, facts) or _mixed_windows([scan for _, scan in scans], facts)
-    return problems + _mixed_units(cohort, facts)
+    return problems + _mixed_units(cohort, facts) + region_problems(cohort, summaries)
 
 
 def _warning(note: str, scans: Sequence[tuple[Lesion, Scan]]) -> Problem:
@@ -49,7 +50,7 @@ def _shared_images(cohort: Cohort, facts: Mapping[Scan, Facts]) -> list[Problem]
                     f"{its_scan.row}, so the model could be tested on an image that it was trained on. Remove one, or "
                     "correct its image."
                 )
-                if (scan.mask, scan.roi) != (its_scan.mask, its_scan.roi):
+                if (scan.mask, scan.roi, scan.mark) != (its_scan.mask, its_scan.roi, its_scan.mark):
                     message += " If these are two lesions of one person, give both one ID and each its own lesion_id."
                 problems.append(Problem(message, scan.row))
     return problems
@@ -78,14 +79,14 @@ def _mixed_windows(scans: Sequence[Scan], facts: Mapping[Scan, Facts]) -> list[P
         return []
     mix = " and ".join(f"{count} by {name}" for name, count in counts.items())
     unstated = [scan.row for scan in scans if not facts[scan].modality]
-    remedy = f"State the modality of {_describe_rows(unstated)}." if unstated else "Use --window percentile for all."
+    remedy = f"State the modality of {describe_rows(unstated)}." if unstated else "Use --window percentile for all."
     return [Problem(f"The images would get different windows, {mix}, which can give the outcome away. {remedy}")]
 
 
 def _mixed_units(cohort: Cohort, facts: Mapping[Scan, Facts]) -> list[Problem]:
     units: dict[str, list[int]] = defaultdict(list)
     for scan in cohort.scans:
-        if scan in facts and scan.mask:
+        if scan in facts and facts[scan].region:
             units[facts[scan].unit].append(scan.row)
     if len(units) < 2:
         return []
@@ -94,7 +95,7 @@ def _mixed_units(cohort: Cohort, facts: Mapping[Scan, Facts]) -> list[Problem]:
 
 
 def _describe_mix(rows: Mapping[str, list[int]]) -> str:
-    return " and ".join(f"{kind} in {_describe_rows(numbers)}" for kind, numbers in rows.items())
+    return " and ".join(f"{kind} in {describe_rows(numbers)}" for kind, numbers in rows.items())
 
 
 def exclude_unreadable(cohort: Cohort, failures: Sequence[Problem], skip_bad: bool) -> Cohort:
@@ -102,6 +103,8 @@ def exclude_unreadable(cohort: Cohort, failures: Sequence[Problem], skip_bad: bo
 
     It is also an error if no lesion is left.
     """
+    if misread := misread_coordinates(cohort, failures):
+        raise CohortError([*misread, *failures])
     if failures and not skip_bad:
         advice = "The work on all other lesions is kept. Mend these, or leave them out with --skip-bad."
         raise CohortError(failures, advice)
@@ -110,7 +113,3 @@ def exclude_unreadable(cohort: Cohort, failures: Sequence[Problem], skip_bad: bo
     if len(bad) == len(cohort.lesions):
         raise CohortError(failures, "No lesion is left.") if failures else InputError("No lesion is left to use.")
     return cohort.without(bad, "files could not be read", named=True)
-
-
-def _describe_rows(rows: list[int]) -> str:
-    return f"row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} rows ({listed(sorted(rows), 5)})"

@@ -9,7 +9,9 @@ import numpy as np
 
 from featurekit.cohort.columns import Column, are_patient_level, find_column, header_key, rows_for_blanks
 from featurekit.errors import CohortError, InputError, Note, Problem
+from featurekit.imaging.marks.coordinates import TypedMark
 from featurekit.imaging.perturbations import Perturbation
+from featurekit.settings import MarkSettings
 
 _IS_SYNTHETIC = "This cohort is synthetic. Its scores show how the tool works, and say nothing about patients."
 SYNTHETIC = Note(_IS_SYNTHETIC, "synthetic", paper=_IS_SYNTHETIC)
@@ -34,6 +36,8 @@ class Scan:
     modality: str = ""
     second_mask: Path | None = None  # a second reader's mask
     second_roi: str = ""
+    mark: TypedMark | None = None  # from the sheet, in the place of a mask
+    mark_settings: MarkSettings = field(default_factory=MarkSettings)
     perturbation: Perturbation | None = None  # of the mask, applied as it is read
     cells: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # keyed by `header_key`
 
@@ -135,8 +139,8 @@ class Cohort:
 
     @property
     def masked(self) -> bool:
-        """Whether any scan has a mask."""
-        return any(scan.mask for scan in self.scans)
+        """Whether any scan has a mask or a mark."""
+        return any(scan.mask or scan.mark for scan in self.scans)
 
     @property
     def label_header(self) -> str:

@@ -15,15 +15,19 @@ from featurekit.cohort.cells import category
 from featurekit.cohort.columns import Column, header_key
 from featurekit.cohort.follow_up import FOLLOW_UP_COLUMNS, event_coding, follow_up_headers, with_follow_up
 from featurekit.cohort.lesions import Cohort, Headers, Lesion, Scan
+from featurekit.cohort.mark_columns import MARK_COLUMNS, read_marks
 from featurekit.cohort.second_reader import SECOND_READER_COLUMNS
 from featurekit.cohort.sheets import Sheet, read_sheet
 from featurekit.cohort.sites import choose_site, names_site, with_test_sites
 from featurekit.cohort.unlisted import read_unlisted
+from featurekit.configuration import MARK_OPTIONS, refuse_options
 from featurekit.errors import InputError, Problem, listed
-from featurekit.settings import CohortSettings
+from featurekit.imaging.marks.coordinates import FIRST_VOXEL
+from featurekit.imaging.marks.field_of_view import parse_field_of_view
+from featurekit.settings import CohortSettings, MarkSettings, Settings
 
 COLUMNS = ("patient_id", "lesion_id", "image", "mask", "roi", "series", "phase", "modality", "label", "site", "split")
-_MAPPABLE = (*COLUMNS, *FOLLOW_UP_COLUMNS, *SECOND_READER_COLUMNS)
+_MAPPABLE = (*COLUMNS, *FOLLOW_UP_COLUMNS, *SECOND_READER_COLUMNS, *MARK_COLUMNS)
 #: The columns that a manifest cannot do without, and what to do where one is missing.
 _REQUIRED = {
     "patient_id": "Say which column has the patient IDs, with --column patient_id=HEADER.",
@@ -32,7 +36,8 @@ _REQUIRED = {
         "`featurekit scan FOLDER --labels SHEET`. For a sheet of features, use --table."
     ),
 }
-_FILES = ("image", "series", "mask", "roi")
+_MARK = "(mark)"  # the key of a cell that tells a row's mark from others, as a mask's path does
+_FILES = ("image", "series", "mask", _MARK, "roi")
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _MODALITIES = {"MRI": "MR", "PET": "PT", "CECT": "CT", "CTA": "CT"}
 
@@ -49,9 +54,24 @@ class SheetRow:
         return self.cells.get(header_key(name), "")
 
 
-def read_manifest(source: Any, settings: CohortSettings) -> Cohort:
+def read_cohort(settings: Settings) -> Cohort:
+    """Read a command's manifest, and refuse the options for marks that cannot take effect on it."""
+    if settings.marks.field_of_view:
+        parse_field_of_view(settings.marks.field_of_view)  # a slip is the user's error, and not every row's
+    cohort = read_manifest(settings.manifest, settings.cohort, settings.marks)
+    if not any(scan.mark for scan in cohort.scans) and all(problem.warning for problem in cohort.problems):
+        why = "is for marks in the columns point_x and point_y, which --column can name, and this sheet uses none"
+        refuse_options(settings, ["coordinates", "slice_order"], why)
+        if not cohort.masked:
+            refuse_options(settings, MARK_OPTIONS, "is for masks or marks, and this cohort has none")
+    elif settings.marks.coordinates not in FIRST_VOXEL:
+        refuse_options(settings, ["slice_order"], "is for coordinates in voxels")
+    return cohort
+
+
+def read_manifest(source: Any, settings: CohortSettings, mark_settings: MarkSettings | None = None) -> Cohort:
     """Read a cohort from a manifest file, or from a DataFrame whose paths are relative to the current folder."""
-    headers = headers_of(settings.columns)
+    headers, mark_settings = headers_of(settings.columns), mark_settings or MarkSettings()
     sheet = read_with_columns(source, headers, _REQUIRED)
     folder = Path() if hasattr(source, "columns") else Path(source).parent
     roles = standard_columns(sheet, headers)
@@ -68,6 +88,14 @@ def read_manifest(source: Any, settings: CohortSettings) -> Cohort:
         roles, [column for column in sheet.columns if header_key(column.header) not in map(header_key, _MAPPABLE)]
     )
 
+    problems = [
+        problem for name in ("patient_id", "image") for problem in blank_cell_problems(rows, name, "Fill it in.")
+    ]
+    marks = read_marks(roles, mark_settings, problems)
+    for row in rows:
+        if row.number in marks:
+            row.cells[_MARK] = str(marks[row.number] or row.number)
+
     def scan(row: SheetRow) -> Scan:
         modality = (row["modality"] or settings.modality).upper()
         return Scan(
@@ -80,21 +108,12 @@ def read_manifest(source: Any, settings: CohortSettings) -> Cohort:
             modality=_MODALITIES.get(modality, modality),
             second_mask=_path(folder, row["second_mask"]) if row["second_mask"] else None,
             second_roi=row["second_roi"],
+            mark=marks.get(row.number),
+            mark_settings=mark_settings,
             cells=row.cells,
         )
 
-    problems = [
-        problem for name in ("patient_id", "image") for problem in blank_cell_problems(rows, name, "Fill it in.")
-    ]
-    if any(row["mask"] for row in rows):
-        remedy = "Having a mask can give the label away: give every row one, or use whole images with --column mask=."
-        problems += blank_cell_problems(rows, "mask", remedy)
-    else:
-        problems += [
-            Problem("roi names a structure, but there is no mask. Name its file under mask.", row.number)
-            for row in rows
-            if row["roi"]
-        ]
+    problems += _region_problems(rows)
     if any(row["phase"] for row in rows):
         problems += blank_cell_problems(rows, "phase", "Name the phase of every row.")
     lesions = []
@@ -105,6 +124,22 @@ def read_manifest(source: Any, settings: CohortSettings) -> Cohort:
             lesions.append(to_lesion(lesion_id, lesion_rows, problems, tuple(scans)))
     cohort = with_columns(to_cohort(lesions, problems + notes, order), sheet, sheet.columns, roles, settings)
     return cohort if hasattr(source, "columns") else replace(cohort, unlisted=read_unlisted(Path(source), cohort))
+
+
+def _region_problems(rows: Sequence[SheetRow]) -> list[Problem]:
+    """A problem for each row that lacks a mask or mark where others have one, or names a structure without a mask."""
+    without = [row for row in rows if not (row["mask"] or row[_MARK])]
+    if any(row[_MARK] for row in rows):
+        message = "there is neither a mark nor a mask. Having one can give the label away, so give every row one."
+    elif len(without) < len(rows):
+        message = (
+            "mask is blank. Having a mask can give the label away: give every row one, or use whole images with "
+            "--column mask=."
+        )
+    else:
+        message = "roi names a structure, but there is no mask. Name its file under mask."
+        without = [row for row in rows if row["roi"]]
+    return [Problem(message, row.number) for row in without]
 
 
 def read_with_columns(source: Any, headers: Mapping[str, str], remedies: Mapping[str, str]) -> Sheet:
@@ -123,7 +158,7 @@ def headers_of(mapped: Mapping[str, str]) -> dict[str, str]:
     if unknown := mapped.keys() - set(_MAPPABLE):
         raise InputError(
             f"--column cannot map {listed(sorted(unknown))}. Write NAME=HEADER, with your own header after the =, and "
-            f"before it one of {listed(_MAPPABLE, 20)}."
+            f"before it one of {listed(_MAPPABLE, 40)}."
         )
     headers = {name: mapped.get(name, name) for name in _MAPPABLE}
     return headers | {"event": event_coding(headers["event"])[0]}
@@ -275,7 +310,8 @@ def _group_by_lesion(rows: list[SheetRow], problems: list[Problem]) -> dict[str,
                 problems.append(Problem(f"{what} is given twice, also in row {first.number}. {remedy}", row.number))
     named = {problem.row for problem in problems[-len(rows) :]}
     for first, *repeats in grouped(rows, *_FILES):
-        message = f"the same image and mask stand in row {first.number}. Correct or remove one."
+        region = "mark" if first[_MARK] else "mask"
+        message = f"the same image and {region} stand in row {first.number}. Correct or remove one."
         problems += [Problem(message, row.number) for row in repeats if row.number not in named]
     return lesions
 
@@ -286,7 +322,7 @@ def _infer_lesions(rows: list[SheetRow]) -> dict[str, list[SheetRow]]:
     def count_phases(group: list[SheetRow]) -> int:
         return len({phases.canonical(row["phase"]) for row in group})
 
-    for names in [(), ("roi",), ("mask",), ("mask", "roi"), *([] if rows[0]["phase"] else [_FILES])]:
+    for names in [(), ("roi",), ("mask", _MARK), ("mask", _MARK, "roi"), *([] if rows[0]["phase"] else [_FILES])]:
         groups = grouped(rows, *names)
         # With one mask a phase, a phase given twice must not pass for several lesions of one phase each.
         split_by_phase = count_phases(rows) > 1 and any(len(group) == 1 for group in groups)

@@ -15,13 +15,16 @@ from featurekit.errors import InputError, Problem
 from featurekit.imaging import windows
 from featurekit.imaging.crops import Crops, Facts, make_crops
 from featurekit.imaging.images import open_image
+from featurekit.imaging.marks.mark import MisplacedMarkError
+from featurekit.imaging.marks.overview import draw_overview
 from featurekit.imaging.perturbations import perturb_mask
+from featurekit.imaging.regions import studied_region
 from featurekit.imaging.uneven_spacing import read_mask_on_even_grid
 from featurekit.imaging.volume import Mask, Volume
 from featurekit.settings import CropSettings
 from featurekit.storage import Arrays
 
-OUTLINE = (255, 214, 10)
+CONTOUR_COLOUR = (255, 214, 10)
 THUMBNAIL = 112  # pixels a side, of each view
 _MOST_VIEWS = 3
 _WORTH_PROCESSES, _FOLDER_EFFORT = 60, 10  # in files; fewer are read faster than a worker process starts
@@ -30,7 +33,7 @@ _READ_AHEAD_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class ScanSummary:
-    """A scan's metadata and thumbnail, which is a JPEG of up to three views side by side."""
+    """A scan's metadata and thumbnail, which is a JPEG of up to three views, and a mark's whole slice."""
 
     facts: Facts
     thumbnail: bytes
@@ -79,7 +82,8 @@ class Cropping:
 
     def __call__(self, image: Volume, mask: Mask | None, modality: str) -> PreprocessedScan:
         crops, facts = make_crops(image, mask, self.settings, self.size, modality)
-        return PreprocessedScan(crops, ScanSummary(facts, *_thumbnail(crops, facts.window)))
+        overview = draw_overview(image, mask.mark, THUMBNAIL, CONTOUR_COLOUR) if mask and mask.mark else None
+        return PreprocessedScan(crops, ScanSummary(facts, *_thumbnail(crops, facts.window, overview)))
 
 
 @dataclass(frozen=True)
@@ -107,12 +111,13 @@ def read_scan(scan: Scan, preprocessors: Sequence[Preprocessor]) -> Preprocessed
         image = open_image(scan.image, scan.series)
         if scan.modality and image.modality in ("CT", "MR", "PT") and scan.modality != image.modality:
             raise InputError(f"{scan.image} is {image.modality}, but modality says {scan.modality}. Correct one.")
-        image, mask = read_mask_on_even_grid(image, scan.mask, scan.roi)
+        image, mask = read_mask_on_even_grid(image, scan.mask or scan.mark, scan.roi)
+        mask = mask and studied_region(image, mask, scan.mark_settings, scan.modality)
         if scan.perturbation and mask:
             mask = perturb_mask(image, mask, scan.perturbation)
         return _preprocess(preprocessors, image, mask, scan.modality, scan.phase)
     except InputError as error:
-        return Problem(str(error), scan.row)
+        return Problem(str(error), scan.row, misplaced=isinstance(error, MisplacedMarkError))
 
 
 def _preprocess(
@@ -178,7 +183,7 @@ def draw_contour(picture: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """Draw the contour of a uint8 mask on a uint8 picture of (rows, columns, 3), and return the result."""
     if mask is None:
         return picture
-    return np.where(_edge(mask)[..., None], np.array(OUTLINE, np.uint8), picture)
+    return np.where(_edge(mask)[..., None], np.array(CONTOUR_COLOUR, np.uint8), picture)
 
 
 def _edge(mask: np.ndarray) -> np.ndarray:
@@ -187,8 +192,8 @@ def _edge(mask: np.ndarray) -> np.ndarray:
     return inside[1:-1, 1:-1] & ~(inside[:-2, 1:-1] & inside[2:, 1:-1] & inside[1:-1, :-2] & inside[1:-1, 2:])
 
 
-def _thumbnail(crops: Crops, window: str) -> tuple[bytes, int]:
-    """Return a JPEG of the displayed views side by side, and the position of the largest among them.
+def _thumbnail(crops: Crops, window: str, overview: Image.Image | None) -> tuple[bytes, int]:
+    """Return a JPEG of the displayed views side by side, then any `overview`, and the position of the largest view.
 
     It is assembled in Pillow, since moving colour pictures to and from NumPy costs more than resizing them.
     """
@@ -197,13 +202,15 @@ def _thumbnail(crops: Crops, window: str) -> tuple[bytes, int]:
         return picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=1)
 
     shown = shown_views(crops)
-    strip = Image.new("RGB", (THUMBNAIL * len(shown), THUMBNAIL))
+    strip = Image.new("RGB", (THUMBNAIL * (len(shown) + (overview is not None)), THUMBNAIL))
     for place, (view, grey) in enumerate(zip(shown, windows.for_viewing(crops.pixels[shown], window))):
         tile = small(Image.fromarray(grey)).convert("RGB")
         if crops.masks is not None:
             mask = np.asarray(small(Image.fromarray(crops.masks[view])))
-            tile.paste(OUTLINE, mask=Image.fromarray(_edge(mask)))
+            tile.paste(CONTOUR_COLOUR, mask=Image.fromarray(_edge(mask)))
         strip.paste(tile, (THUMBNAIL * place, 0))
+    if overview is not None:
+        strip.paste(overview, (THUMBNAIL * len(shown), 0))
     stream = io.BytesIO()
     strip.save(stream, "JPEG", quality=80)
     return stream.getvalue(), shown.index(crops.largest)

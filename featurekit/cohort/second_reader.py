@@ -25,7 +25,9 @@ def with_second_mask(scan: Scan) -> Scan:
     Without a second_roi the first reader's structure name is kept, since a file's only structure could be another
     lesion.
     """
-    return replace(scan, mask=scan.second_mask, roi=scan.second_roi or scan.roi, second_mask=None, second_roi="")
+    return replace(
+        scan, mask=scan.second_mask, roi=scan.second_roi or scan.roi, mark=None, second_mask=None, second_roi=""
+    )
 
 
 def second_reader_problems(cohort: Cohort) -> list[Problem]:

@@ -24,6 +24,11 @@ def extract(
     modality: str | None = None,
     phase_order: Names | None = None,
     skip_bad: bool | None = None,
+    coordinates: str | None = None,
+    slice_order: str | None = None,
+    reduce_to: str | None = None,
+    field_of_view: str | float | None = None,
+    allow_air: bool | None = None,
     crop: str | None = None,
     slices: str | None = None,
     max_slices: int | None = None,
@@ -64,6 +69,20 @@ def extract(
         The contrast phases or sequences, in their order of acquisition.
     skip_bad : bool, default False
         Leave out lesions whose files cannot be read, and list them in the report.
+    coordinates : str
+        What the sheet's coordinates and sizes count: voxels (column, row and slice) from 0 or from 1, or millimetres as
+        in DICOM (lps) or as 3D Slicer shows them (ras). Choose from voxel, voxel-from-1, lps, ras.
+    slice_order : str
+        For coordinates in voxels on DICOM: whether slices were counted by instance number, as in a PACS or ImageJ, or
+        by position, as in 3D Slicer. It is needed where the two differ. Choose from instance, position.
+    reduce_to : str
+        Reduce every outline or mark to this kind of mark. A rectangle is a box in one slice. Choose from box,
+        rectangle, diameter, click.
+    field_of_view : str or float
+        The side of the square that is seen around a click. By default 50 mm, or for pictures without a pixel size 30%
+        of the longer side.
+    allow_air : bool, default False
+        Accept marks that seem to lie in air, in aerated lung or outside the body.
     crop : str, default 'box'
         A square around the lesion (box), only what is inside its outline (masked), or the whole slice. Choose from box,
         masked, whole.

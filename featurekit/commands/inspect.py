@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @command(
     image=Option("An image file, or a folder of DICOM files."),
-    mask=Option("Its outline: a label map, DICOM SEG or RTSTRUCT, or a file of 3D Slicer or ImageJ.", "FILE"),
+    mask=Option("Its outline or mark: a label map, DICOM SEG or RTSTRUCT, or a file of 3D Slicer or ImageJ.", "FILE"),
     roi=Option("Which structure of the mask, by its name or number, if there are several.", "NAME"),
     series=Option("Which DICOM series, or which volume of a 4D file (the first is 1), if there are several.", "NAME"),
 )
@@ -27,7 +27,7 @@ def inspect(image: FilePath, mask: FilePath | None = None, *, roi: str = "", ser
     image : path
         An image file, or a folder of DICOM files.
     mask : path
-        Its outline: a label map, DICOM SEG or RTSTRUCT, or a file of 3D Slicer or ImageJ.
+        Its outline or mark: a label map, DICOM SEG or RTSTRUCT, or a file of 3D Slicer or ImageJ.
     roi : str
         Which structure of the mask, by its name or number, if there are several.
     series : str

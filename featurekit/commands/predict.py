@@ -42,6 +42,9 @@ def predict(
     modality: str | None = None,
     phase_order: Names | None = None,
     skip_bad: bool | None = None,
+    coordinates: str | None = None,
+    slice_order: str | None = None,
+    allow_air: bool | None = None,
     classes: ClassLabels | None = None,
     horizon: Times | None = None,
     time_unit: str | None = None,
@@ -86,6 +89,14 @@ def predict(
         The contrast phases or sequences, in their order of acquisition.
     skip_bad : bool, default False
         Leave out lesions whose files cannot be read, and list them in the report.
+    coordinates : str
+        What the sheet's coordinates and sizes count: voxels (column, row and slice) from 0 or from 1, or millimetres as
+        in DICOM (lps) or as 3D Slicer shows them (ras). Choose from voxel, voxel-from-1, lps, ras.
+    slice_order : str
+        For coordinates in voxels on DICOM: whether slices were counted by instance number, as in a PACS or ImageJ, or
+        by position, as in 3D Slicer. It is needed where the two differ. Choose from instance, position.
+    allow_air : bool, default False
+        Accept marks that seem to lie in air, in aerated lung or outside the body.
     classes : mapping, or list of NAME=LABEL,LABEL
         Say which of the new labels belong to a class of the model, as in --class 1=mutant.
     horizon : float or list of float

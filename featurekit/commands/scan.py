@@ -29,7 +29,7 @@ _MASKS = ("own", "shared", "none")
     columns=Option(
         "For survival, say which header is time or event, as in time=OS_months. Dates named as start and end give a "
         "time in days, and are not copied. 'event=CNSR is 0' says which code is the event, and censored_at names a "
-        "column with the censored patients' times.",
+        "column with the censored patients' times. For marks, say which is point_x, diameter or the like.",
         "NAME=HEADER",
         flag="column",
     ),
@@ -39,8 +39,8 @@ _MASKS = ("own", "shared", "none")
     roi=Option("Use only the outlined structures of this name, such as GTV*; * stands for any text.", "NAME"),
     roi_label=Option("Give the structures of this name a label of their own, as in Wall=normal.", "NAME=LABEL"),
     masks=Option(
-        "Use each mask on the series that it was drawn on (own), on all of the patient's series that are aligned "
-        "with it (shared), or study whole images (none).",
+        "Use each mask or mark on the series that it was drawn on (own), on all of the patient's series that are "
+        "aligned with it (shared), or study whole images (none).",
         choices=_MASKS,
     ),
     manifest=Option("The .csv file to write.", "FILE"),
@@ -80,7 +80,7 @@ def scan(
     columns : mapping, or NAME=VALUE once or in a list
         For survival, say which header is time or event, as in time=OS_months. Dates named as start and end give a time
         in days, and are not copied. 'event=CNSR is 0' says which code is the event, and censored_at names a column with
-        the censored patients' times.
+        the censored patients' times. For marks, say which is point_x, diameter or the like.
     copy : str or list of str
         Copy this column into the manifest, though it may identify a patient.
     image_folder : path or list of paths
@@ -92,8 +92,8 @@ def scan(
     roi_label : mapping, or NAME=VALUE once or in a list
         Give the structures of this name a label of their own, as in Wall=normal.
     masks : str, default 'own'
-        Use each mask on the series that it was drawn on (own), on all of the patient's series that are aligned with it
-        (shared), or study whole images (none). Choose from own, shared, none.
+        Use each mask or mark on the series that it was drawn on (own), on all of the patient's series that are aligned
+        with it (shared), or study whole images (none). Choose from own, shared, none.
     manifest : path, default 'manifest.csv'
         The .csv file to write.
     overwrite : bool, default False

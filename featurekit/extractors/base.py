@@ -62,8 +62,8 @@ class BaseExtractor:
         """Return the name of this extractor's folder in the cache."""
         return safe_name(self.name)
 
-    def description(self) -> str:
-        """Return a phrase on how the features were made, to follow 'resnet50: 28 lesions' in a message."""
+    def description(self, region: str) -> str:
+        """Return a phrase on how the features were made from this kind of region, to follow 'resnet50: 28 lesions'."""
         return ""
 
     def stored(self) -> Any:

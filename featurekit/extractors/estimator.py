@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from featurekit import parallel
 from featurekit.cohort import checks
 from featurekit.cohort.lesions import Cohort, Lesion, Scan
-from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.manifest import read_cohort
 from featurekit.cohort.reading import ScanSummary
+from featurekit.cohort.region_kinds import region_kind
 from featurekit.configuration import RADIOMICS_OPTIONS, configure, refuse_options
 from featurekit.errors import InputError
 from featurekit.extractors import base
@@ -24,6 +25,8 @@ from featurekit.extractors.known_patients import of_known_patients, pixel_digest
 from featurekit.extractors.radiomics.measuring import NO_MASK
 from featurekit.extractors.radiomics.protocol import named_phases
 from featurekit.extractors.registry import create_extractors, extractor_names, with_joint_features
+from featurekit.imaging.marks.drawing import outline_or_click
+from featurekit.imaging.regions import studied_region
 from featurekit.imaging.volume import UNPLACED, Mask, Volume, as_slices
 from featurekit.settings import (
     RADIOMICS,
@@ -31,8 +34,12 @@ from featurekit.settings import (
     CohortSettings,
     CropSettings,
     RuntimeSettings,
+    Settings,
 )
 from featurekit.storage import Arrays
+
+#: All feature matrices by name, and the kind of region that they were taken from.
+_Extracted = tuple[dict[str, Features], str]
 
 
 class Extractor(TransformerMixin, BaseEstimator):
@@ -42,8 +49,8 @@ class Extractor(TransformerMixin, BaseEstimator):
 
     The input `X` is either a DataFrame with a manifest's columns and one row per lesion, all of the same phase, or a
     list of arrays or of (image, mask) pairs. Each array is (rows, columns) or (slices, rows, columns), with slices
-    from head to foot. Give masks for all lesions or for none; radiomics needs them. A radiomics feature that is
-    undefined for a lesion is NaN.
+    from head to foot. Give masks for all lesions or for none; radiomics needs them. A mask of one voxel is a
+    click. A radiomics feature that is undefined for a lesion is NaN.
 
     Parameters
     ----------
@@ -84,6 +91,16 @@ class Extractor(TransformerMixin, BaseEstimator):
     intensity_range : str, default=""
         For radiomics, measure only the voxels within this range, as in "-1000..400". By default it depends on the
         modality.
+    coordinates : {"voxel", "voxel-from-1", "lps", "ras"} or None, default=None
+        What a DataFrame's columns of marks count: voxels from 0 or from 1, or millimetres.
+    slice_order : {"instance", "position"} or None, default=None
+        For coordinates in voxels on DICOM, how the slices were counted. It is needed where the two orders differ.
+    reduce_to : {"box", "rectangle", "diameter", "click"} or None, default=None
+        Reduce every outline or mark to this kind of mark. A rectangle is a box in one slice.
+    field_of_view : str, float or None, default=None
+        The side of the square that is seen around a click, in millimetres or as a share of the image such as "30%".
+    allow_air : bool, default=False
+        Accept marks that seem to lie in air, in aerated lung or outside the body.
     device : str, default="auto"
         Where the backbone runs: "auto", "cpu", "mps", "cuda" or "cuda:N".
     out : str or Path, default="featurekit-out"
@@ -100,6 +117,8 @@ class Extractor(TransformerMixin, BaseEstimator):
         The name of each output column.
     n_features_out_ : int
         The number of output columns.
+    region_ : str
+        "outline", the kind of mark, or "" for whole images.
     """
 
     def __init__(
@@ -119,6 +138,11 @@ class Extractor(TransformerMixin, BaseEstimator):
         bin_width: float | None = None,
         bins: int | None = None,
         intensity_range: str = "",
+        coordinates: str | None = None,
+        slice_order: str | None = None,
+        reduce_to: str | None = None,
+        field_of_view: str | float | None = None,
+        allow_air: bool = False,
         device: str = RuntimeSettings.device,
         out: str | Path = RuntimeSettings.out,
         workers: int = RuntimeSettings.workers,
@@ -137,6 +161,11 @@ class Extractor(TransformerMixin, BaseEstimator):
         self.bin_width = bin_width
         self.bins = bins
         self.intensity_range = intensity_range
+        self.coordinates = coordinates
+        self.slice_order = slice_order
+        self.reduce_to = reduce_to
+        self.field_of_view = field_of_view
+        self.allow_air = allow_air
         self.device = device
         self.out = out
         self.workers = workers
@@ -176,7 +205,7 @@ class Extractor(TransformerMixin, BaseEstimator):
         ndarray of shape (n_lesions, n_features_out_)
             The features, with one row per lesion in the order of `X`.
         """
-        features = self._extract(X)
+        features, self.region_ = self._extract(X)
         self.blocks_ = features[self.model].blocks
         chosen = self._select_output(features)
         self.feature_names_out_ = chosen.names
@@ -199,16 +228,17 @@ class Extractor(TransformerMixin, BaseEstimator):
         Raises
         ------
         InputError
-            If a lesion cannot be read or measured, or if the number of columns differs from that in `fit` because only
-            one of the two inputs has masks.
+            If a lesion cannot be read or measured, or if the lesions differ from those of `fit` in having masks, or in
+            their kind of mark.
         """
         check_is_fitted(self)
-        values = self._select_output(self._extract(X)).values
-        if values.shape[1] != self.n_features_out_:
+        features, region = self._extract(X)
+        if region != self.region_:
             raise InputError(
-                "These lesions differ from those of `fit` in having masks. Give masks for all or for none."
+                "These lesions differ from those of `fit` in having masks, or in their kind of mark. Give masks for "
+                "all or for none, or set reduce_to."
             )
-        return values
+        return self._select_output(features).values
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the output columns.
@@ -234,8 +264,8 @@ class Extractor(TransformerMixin, BaseEstimator):
             [features.get(last_layer_name(name), features[name]) for name in extractor_names(self.model)]
         )
 
-    def _extract(self, X: Any) -> dict[str, Features]:
-        """Validate the parameters and return all feature matrices of `X` by name."""
+    def _extract(self, X: Any) -> _Extracted:
+        """Validate the parameters and extract the features of `X`."""
         if self.features not in ("stages", "vector"):
             raise InputError(f"features is 'stages' or 'vector', not {self.features!r}.")
         options = {name: value for name, value in self.get_params().items() if name not in ("features", "spacing")}
@@ -244,40 +274,39 @@ class Extractor(TransformerMixin, BaseEstimator):
             refuse_options(settings, RADIOMICS_OPTIONS, "is for radiomics, which the model does not name")
         if named_phases(settings.radiomics):
             raise InputError("An Extractor takes lesions of one phase, so give each setting one value for all.")
-        runtime, modality = settings.runtime, settings.cohort.modality.upper()
         extractors = create_extractors(
-            [self.model], settings.backbone, settings.crop, settings.radiomics, runtime.device
+            [self.model], settings.backbone, settings.crop, settings.radiomics, settings.runtime.device
         )
         if hasattr(X, "columns"):
-            features = _extract_from_manifest(X, extractors, settings.cohort, runtime)
+            features, region = _extract_from_manifest(replace(settings, manifest=X), extractors)
         else:
+            refuse_options(settings, ["coordinates", "slice_order"], "is for the columns of a DataFrame")
             features = {}
             for extractor in extractors:
-                features |= _extract_from_arrays(X, extractor, modality, self.spacing, runtime.workers)
-        return with_joint_features(features, [self.model])
+                its_features, region = _extract_from_arrays(X, extractor, self.spacing, settings)
+                features |= its_features
+        return with_joint_features(features, [self.model]), region
 
 
-def _extract_from_manifest(
-    rows: Any, extractors: Sequence[base.BaseExtractor], cohort_settings: CohortSettings, runtime: RuntimeSettings
-) -> dict[str, Features]:
+def _extract_from_manifest(settings: Settings, extractors: Sequence[base.BaseExtractor]) -> _Extracted:
     """Extract features from the rows of a manifest, in their order, through the cache."""
-    cohort = read_manifest(rows, cohort_settings).raise_on_errors()
-    if len(cohort.lesions) != len(rows) or len(cohort.phases) > 1:
+    cohort = read_cohort(settings).raise_on_errors()
+    if len(cohort.lesions) != len(settings.manifest) or len(cohort.phases) > 1:
         raise InputError("Each row must be one lesion of the same phase. For several phases, use featurekit.run.")
     if extractors[-1].name == RADIOMICS and not cohort.masked:
         raise InputError(NO_MASK)
     cohort = replace(cohort, lesions=tuple(sorted(cohort.lesions, key=lambda lesion: lesion.row)))
-    extraction = extract_scans(cohort.scans, extractors, runtime)
+    extraction = extract_scans(cohort.scans, extractors, settings.runtime)
     checks.exclude_unreadable(cohort, extraction.failures, skip_bad=False)
     digests = pixel_digests(cohort, extraction.summaries)
     for extractor in extractors:
         raise_if_tuned_on(cohort, of_known_patients(cohort, digests, extractor.tuned_on), extractor.name)
-    return extraction.features(cohort)
+    return extraction.features(cohort), region_kind(cohort, extraction.summaries)
 
 
 def _extract_from_arrays(
-    items: Sequence[Any], extractor: base.BaseExtractor, modality: str, spacing: Sequence[float], workers: int
-) -> dict[str, Features]:
+    items: Sequence[Any], extractor: base.BaseExtractor, spacing: Sequence[float], settings: Settings
+) -> _Extracted:
     """Extract features from arrays in memory. They are not cached, since cache keys come from files."""
     if isinstance(extractor, CnnExtractor):
         from featurekit.extractors.cnn.inference import load_embedder
@@ -291,14 +320,18 @@ def _extract_from_arrays(
     assert preprocessor is not None
 
     def compute(scan: Scan) -> tuple[Arrays, ScanSummary]:
-        material, summary = preprocessor(*_as_volume_and_mask(items[scan.row], spacing, scan.image), modality)
+        image, mask = _as_volume_and_mask(items[scan.row], spacing, scan.image)
+        modality = settings.cohort.modality.upper()
+        material, summary = preprocessor(
+            image, mask and studied_region(image, mask, settings.marks, modality), modality
+        )
         return compute_arrays(material), summary
 
     scans = [Scan(row, Path(f"X[{row}]")) for row in range(len(items))]
-    records = dict(zip(scans, parallel.on_threads(compute, scans, parallel.worker_count(workers))))
+    records = dict(zip(scans, parallel.on_threads(compute, scans, parallel.worker_count(settings.runtime.workers))))
     arrays = {scan: record[0] for scan, record in records.items()}
     summaries = {scan: record[1] for scan, record in records.items()}
-    if len({len(summary.facts.size) for summary in summaries.values()}) != 1:
+    if len({bool(summary.facts.region) for summary in summaries.values()}) != 1:
         raise InputError("X must hold at least one lesion, and masks for all or for none.")
     if failures := extractor.failures(scans, arrays.__getitem__):
         raise InputError(failures[0].message)
@@ -306,7 +339,7 @@ def _extract_from_arrays(
     raise_if_tuned_on(
         cohort, of_known_patients(cohort, pixel_digests(cohort, summaries), extractor.tuned_on), extractor.name
     )
-    return extractor.features(cohort, arrays.__getitem__, summaries)
+    return extractor.features(cohort, arrays.__getitem__, summaries), region_kind(cohort, summaries)
 
 
 def _as_volume_and_mask(item: Any, spacing: Sequence[float], name: Path) -> tuple[Volume, Mask | None]:
@@ -319,4 +352,5 @@ def _as_volume_and_mask(item: Any, spacing: Sequence[float], name: Path) -> tupl
         return volume, None
     if mask[0].shape != image.shape or len(np.unique(mask[0][mask[0] != 0])) != 1:
         raise InputError(f"The mask of {name} must have the image's shape {image.shape}, and one value beside zero.")
-    return volume, Mask.trimmed(np.zeros(3, int), mask[0] != 0)
+    drawn = Mask.trimmed(np.zeros(3, int), mask[0] != 0)
+    return volume, drawn and outline_or_click(volume, drawn)

@@ -6,14 +6,22 @@ import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
+from featurekit.cohort.region_kinds import region_kind
 from featurekit.cohort.scanners import ImageAcquisition, acquired_images
 from featurekit.evaluation.samples import integer_codes
 from featurekit.extractors.features import PHASES, SCANNER, SITE, SIZE, SLICES, SUV_MAX, THICKNESS, Features
 from featurekit.imaging.suv import PET
+from featurekit.settings import BOX, DIAMETER, OUTLINE, RECTANGLE
 
 _SCANNER_PARAMETERS = ("manufacturer", "model", "field_strength")
 _THICKNESS_TOLERANCE = 0.02  # on a log scale: 0.62, 0.625 and 0.63 mm are one setting, rounded in three ways
-SIZE_NAMES = ("log_volume", "log_largest_area", "log_height")
+#: The columns of lesion size that each kind of region gives, in the order of `Facts.size`. A click gives none.
+SIZE_NAMES = {
+    OUTLINE: ("log_volume", "log_largest_area", "log_height"),
+    BOX: ("log_longer_side", "log_shorter_side", "log_depth"),
+    RECTANGLE: ("log_longer_side", "log_shorter_side"),
+    DIAMETER: ("log_diameter",),
+}
 _MIN_SUV = 0.01  # a lesion without uptake has no logarithm
 
 
@@ -77,8 +85,8 @@ def simple_features(
     """
     training = np.array([lesion.split != "test" for lesion in cohort.lesions])
     features = {}
-    if summaries and cohort.masked:
-        features[SIZE] = Features.single_block(lesion_sizes(cohort, summaries), SIZE_NAMES)
+    if sizes := lesion_sizes(cohort, summaries):
+        features[SIZE] = sizes
     if (uptake := suv_max(cohort, summaries)) is not None:
         features[SUV_MAX] = uptake
     sites = site_names(cohort)
@@ -96,13 +104,12 @@ def simple_features(
     return {name: matrix for name, matrix in features.items() if _varies(matrix.values[training])}
 
 
-def lesion_sizes(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> np.ndarray:
-    """Return each lesion's log volume, log largest area and log height, averaged over its phases.
-
-    The shape is (lesions, 3), or (lesions, 0) without masks.
-    """
+def lesion_sizes(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> Features | None:
+    """Return the logarithms of each lesion's size, averaged over its phases, or None if its region gives none."""
+    if not (names := SIZE_NAMES.get(region_kind(cohort, summaries))):
+        return None
     sizes = [[summaries[scan].facts.size for scan in lesion.scans] for lesion in cohort.lesions]
-    return np.array([np.mean(phase_sizes, axis=0) for phase_sizes in sizes])
+    return Features.single_block(np.array([np.mean(phase_sizes, axis=0) for phase_sizes in sizes]), names)
 
 
 def suv_max(cohort: Cohort, summaries: Mapping[Scan, ScanSummary], phases: Sequence[str] = ()) -> Features | None:

@@ -12,10 +12,11 @@ from PIL import Image
 
 from featurekit.imaging import hounsfield, suv, views, windows
 from featurekit.imaging.acquisition_parameters import AcquisitionParameters, acquisition_from_grid
+from featurekit.imaging.marks.field_of_view import pooling_weights
 from featurekit.imaging.orientation import reorient
 from featurekit.imaging.views import View
 from featurekit.imaging.volume import Mask, Volume, box_between
-from featurekit.settings import CropSettings
+from featurekit.settings import CLICK, CropSettings
 
 _FEWEST_DISTINCT = 16  # pixels with fewer distinct values could be alike by chance, so they identify no image
 _NO_SUV = "this PET gives no SUV, so there is no comparison with SUVmax; `featurekit check --window auto` says why"
@@ -26,7 +27,8 @@ _ROUNDING = 1e-3  # voxels; formats round the spacing differently, which must no
 class Crops:
     """The square 8-bit crops of one lesion, with the matching crops of its mask.
 
-    `pixels` is (views, 3, size, size), and `masks` is (views, size, size) or None; both are uint8.
+    `pixels` is (views, 3, size, size), and `masks` is (views, size, size) or None; both are uint8. A click's masks
+    are the weights with which it is pooled.
     """
 
     pixels: np.ndarray
@@ -46,7 +48,7 @@ class Crops:
 class Facts(msgspec.Struct, frozen=True, rename={"pixel_digests": "marks"}):
     """Metadata recorded when a lesion is read, such as its size, window, modality, acquisition and warnings."""
 
-    size: tuple[float, ...]  # log volume, log largest area and log height; empty without a mask
+    size: tuple[float, ...]  # an outline's log volume, largest area and height, or a mark's log lengths
     slices: int
     window: str
     modality: str  # blank if neither the file nor its manifest row gives it
@@ -55,6 +57,9 @@ class Facts(msgspec.Struct, frozen=True, rename={"pixel_digests": "marks"}):
     notes: tuple[str, ...]
     suv_max: float | None = None  # inside the mask, for PET that gives SUV
     technique: AcquisitionParameters = AcquisitionParameters()
+    region: str = ""  # the kind that is studied, if there is a mask or a mark
+    drawn: str = ""  # the kind that the reader drew
+    field_of_view: str = ""  # of a click
 
 
 def make_crops(
@@ -87,7 +92,7 @@ def make_crops(
         values = np.where(np.isnan(patch), np.float32(window.black), patch.clip(*window.limits))
         pixels[number] = window.apply(_resized(values, corner, view, size, Image.Resampling.BICUBIC))
         if mask is not None and masks is not None:
-            inside = _mask_patch(mask, view, corner, patch.shape)
+            inside = _mask_patch(mask, view, corner, patch)
             masks[number] = np.rint(255 * _resized(inside, corner, view, size, Image.Resampling.BILINEAR))
     if masks is not None and settings.crop == "masked":
         pixels = (pixels * masks[:, None].astype(np.uint16) // 255).astype(np.uint8)
@@ -102,6 +107,10 @@ def make_crops(
         suv_max=suv_max,
         technique=technique,
     )
+    if mask is not None:
+        facts = msgspec.structs.replace(facts, region=mask.kind, drawn=mask.kind)
+    if mask is not None and (mark := mask.mark):
+        facts = msgspec.structs.replace(facts, drawn=mark.reduced_from or mark.kind, field_of_view=mark.field_of_view)
     return Crops(pixels, masks, largest), facts
 
 
@@ -143,8 +152,11 @@ def _without_border(patch: np.ndarray, corner: np.ndarray, view: View) -> np.nda
     return patch[box_between(np.floor(centre - half), np.ceil(centre + half))]
 
 
-def _mask_patch(mask: Mask, view: View, corner: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Return the mask in the view's plane as floats, on a patch of `shape` whose top left index is `corner`."""
+def _mask_patch(mask: Mask, view: View, corner: np.ndarray, patch: np.ndarray) -> np.ndarray:
+    """Return the mask in the view's plane as floats, on a patch of the image whose top left index is `corner`."""
+    shape = patch.shape
+    if mask.mark and mask.kind == CLICK:
+        return pooling_weights(mask.mark, view.plane, corner, shape) * ~np.isnan(patch)
     inside = mask.voxels.take(view.index - mask.start[view.axis], view.axis)
     start = mask.start[view.plane] - corner
     first, stop = np.maximum(start, 0), np.minimum(start + inside.shape, shape)
@@ -159,7 +171,12 @@ def _resized(values: np.ndarray, corner: np.ndarray, view: View, size: int, kern
 
 
 def _log_size(image: Volume, mask: Mask) -> tuple[float, ...]:
-    """Return the logarithms of the lesion's volume, its largest area in a slice, and its extent across slices."""
+    """Return the logarithms of the lesion's volume, its largest area in a slice, and its extent across slices.
+
+    A mark has only the lengths that its reader measured.
+    """
+    if mask.mark:
+        return tuple(np.log(mask.mark.lengths).tolist())
     areas = mask.voxels.sum(axis=(1, 2))
     pixel = np.linalg.norm(np.cross(image.affine[:3, 1], image.affine[:3, 2]))
     thickness = abs(np.linalg.det(image.affine)) / pixel
@@ -178,7 +195,7 @@ def _pixel_digests(image: Volume, mask: Mask | None) -> tuple[str, ...]:
 
     samples = [whole_slice(image.shape[0] // 2)]
     if mask is not None:
-        largest = int(mask.voxels.sum(axis=(1, 2)).argmax())
+        largest = mask.largest_slice
         section = whole_slice(int(mask.start[0]) + largest)
         samples += [section, section[mask.box[1:]][mask.voxels[largest]]]
     distinctive = [s for s in samples if len(np.unique(s.ravel()[:: s.size // 4096 | 1])) >= _FEWEST_DISTINCT]

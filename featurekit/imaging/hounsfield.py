@@ -20,7 +20,7 @@ def is_shifted(image: Volume, mask: Mask | None, near: np.ndarray) -> bool:
         return False
     index, inside = image.shape[0] // 2, np.zeros(image.shape[1:], bool)
     if mask is not None:
-        largest = int(mask.voxels.sum(axis=(1, 2)).argmax())
+        largest = mask.largest_slice
         index = int(mask.start[0]) + largest
         inside[mask.box[1:]] = mask.voxels[largest]
     section = (image.read_unpadded or image.read)((slice(index, index + 1), slice(None), slice(None)))[0]

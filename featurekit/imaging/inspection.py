@@ -9,6 +9,7 @@ import numpy as np
 from featurekit.errors import InputError
 from featurekit.imaging import suv
 from featurekit.imaging.images import open_image
+from featurekit.imaging.marks.mark import KINDS
 from featurekit.imaging.uneven_spacing import read_mask_on_even_grid
 from featurekit.imaging.volume import Mask, Volume
 
@@ -76,8 +77,18 @@ def inspect(
         roi_voxels=inside.size,
         roi_mean=float(numbers.mean(dtype=float)) if numbers.size else None,
         roi_volume_mm3=float(inside.size * abs(np.linalg.det(volume.affine))),
-        notes=whole_image.notes + outline.notes,
+        notes=whole_image.notes + outline.notes + _mark_notes(volume, outline),
     )
+
+
+def _mark_notes(volume: Volume, mask: Mask) -> tuple[str, ...]:
+    """Return a note that says which mark a mask is, and what it measures."""
+    if not mask.mark:
+        return ()
+    if not (lengths := " x ".join(f"{length:.1f}" for length in mask.mark.lengths)):
+        return ("this is a click, and the region is its voxel",)
+    unit = "mm" if volume.calibrated else "pixels"
+    return (f"this is {KINDS[mask.kind]} of {lengths} {unit}, and the region is the ellipsoid of that size",)
 
 
 def _suv_notes(volume: Volume, outline: Mask | None) -> tuple[str, ...]:

@@ -20,10 +20,7 @@ def reorient(image: Volume, mask: Mask | None, *, along_outline: bool = False) -
     Slices are axial, unless the scan is a single slice or a stack of thick ones in another plane. With
     `along_outline`, a mask that was drawn in a single coronal or sagittal plane makes the slices follow that.
     """
-    # cosines[a, b]: how far the file's axis b runs along upright axis a
-    cosines = UNPLACED[:3, :3].T @ image.affine[:3, :3] / image.spacing
-    order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum()))
-    backwards = [cosines[order.index(axis), axis] < 0 for axis in range(3)]
+    order, backwards = _axial_order(image)
     slice_axis = _slice_axis(image, order[0])
     if (
         mask
@@ -56,7 +53,38 @@ def reorient(image: Volume, mask: Mask | None, *, along_outline: bool = False) -
     if mask is None:
         return reoriented, None
     start = np.where(backwards, image.shape - mask.start - mask.voxels.shape, mask.start)
-    return reoriented, Mask(start[order], mask.voxels[flipped].transpose(order), mask.notes)
+    return reoriented, replace(mask, start=start[order], voxels=mask.voxels[flipped].transpose(order))
+
+
+def mask_as_stored(mask: Mask, upright_image: Volume, image: Volume) -> Mask:
+    """Map a mask from the reoriented grid back to the grid of the image as stored."""
+    to_stored = np.rint(np.linalg.solve(image.affine, upright_image.affine)).astype(int)
+    permutation, offset = to_stored[:3, :3], to_stored[:3, 3]
+    corners = np.array([mask.start, mask.start + mask.voxels.shape - 1]) @ permutation.T + offset
+    voxels = mask.voxels.transpose(np.abs(permutation).argmax(axis=1))
+    backwards = tuple(np.flatnonzero(permutation.sum(axis=1) < 0).tolist())
+    return replace(mask, start=corners.min(axis=0), voxels=np.ascontiguousarray(np.flip(voxels, backwards)))
+
+
+def stored_axes(image: Volume) -> list[int]:
+    """For each axis of the reoriented image, the axis of the image as stored that it is."""
+    order, _ = _axial_order(image)
+    slice_axis = _slice_axis(image, order[0])
+    return [slice_axis, *(axis for axis in order if axis != slice_axis)]
+
+
+def patient_axes(image: Volume) -> list[int]:
+    """For each axis of the reoriented image, which of the patient's x, y and z runs nearest to it."""
+    order, _ = _axial_order(image)
+    return [2 - order.index(axis) for axis in stored_axes(image)]
+
+
+def _axial_order(image: Volume) -> tuple[list[int], list[bool]]:
+    """The stored axes that run nearest to the patient's z, y and x, and whether each stored axis runs backwards."""
+    # cosines[a, b]: how far the file's axis b runs along upright axis a
+    cosines = UNPLACED[:3, :3].T @ image.affine[:3, :3] / image.spacing
+    order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum()))
+    return order, [cosines[order.index(axis), axis] < 0 for axis in range(3)]
 
 
 def _slice_axis(image: Volume, axial: int) -> int:

@@ -1,17 +1,23 @@
-"""Perturbing a mask to simulate another reader's outline: dilated, eroded or shifted by about a millimetre."""
+"""Simulating another reader: an outline is dilated, eroded or shifted, and a mark is resized or moved."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from featurekit.imaging.orientation import reorient
+from featurekit.imaging.marks.drawing import draw_mark
+from featurekit.imaging.marks.field_of_view import side_of
+from featurekit.imaging.marks.mark import Mark
+from featurekit.imaging.orientation import mask_as_stored, reorient
 from featurekit.imaging.volume import Mask, Volume, box_between
+from featurekit.settings import CLICK, OUTLINE
 
 GROWN, SHRUNK, SHIFTED = "grown", "shrunk", "shifted"
 #: Increase this whenever the perturbation of a given mask changes. It is part of the cache keys.
 VERSION = 1
-_DISTANCE_MM = 1.0
+#: By how much a mark is resized and moved, as a share of its size, and a click as a share of its field of view.
+MARK_ERROR, CLICK_ERROR = 0.1, 0.05
+_DISTANCE_MM = 1.0  # for an outline
 _ROUNDING = 1e-3  # voxels; formats round the spacing differently, which must not change the radii
 _DIRECTIONS_TRIED = 100
 
@@ -24,12 +30,14 @@ class Perturbation:
     seed: int = 0
 
 
-def standard_perturbations(seed: int) -> tuple[Perturbation, ...]:
-    """Return the three standard perturbations: dilation, erosion and a random shift.
+def standard_perturbations(seed: int, region: str = OUTLINE) -> dict[str, Perturbation]:
+    """Return three perturbations by name: larger, smaller and shifted. A click has no size, and is shifted thrice.
 
-    Only the shift takes the seed, so the other two stay cached when the seed changes.
+    Only a shift takes the seed, so the others stay cached when the seed changes.
     """
-    return Perturbation(GROWN), Perturbation(SHRUNK), Perturbation(SHIFTED, seed)
+    if region == CLICK:
+        return {f"shift {number}": Perturbation(SHIFTED, 3 * seed + number) for number in (1, 2, 3)}
+    return {GROWN: Perturbation(GROWN), SHRUNK: Perturbation(SHRUNK), SHIFTED: Perturbation(SHIFTED, seed)}
 
 
 def perturb_mask(image: Volume, mask: Mask, perturbation: Perturbation) -> Mask:
@@ -39,6 +47,10 @@ def perturb_mask(image: Volume, mask: Mask, perturbation: Perturbation) -> Mask:
     """
     upright_image, upright_mask = reorient(image, mask)
     assert upright_mask is not None
+    if mask.mark:
+        return replace(
+            draw_mark(image, _perturbed_mark(mask.mark, perturbation, upright_image.shape)), notes=mask.notes
+        )
     radii = _radii(upright_image, upright_mask)
     if perturbation.kind == GROWN:
         changed = _dilated(upright_mask, radii, upright_image.shape)
@@ -46,7 +58,17 @@ def perturb_mask(image: Volume, mask: Mask, perturbation: Perturbation) -> Mask:
         changed = _eroded(upright_mask, radii, upright_image.spacing)
     else:
         changed = _shifted(upright_mask, radii, upright_image.shape, perturbation.seed)
-    return _as_stored(changed, upright_image, image)
+    return mask_as_stored(changed, upright_image, image)
+
+
+def _perturbed_mark(mark: Mark, perturbation: Perturbation, image_shape: tuple[int, ...]) -> Mark:
+    """Return the mark resized, or moved within its slice in a random direction and by at least a pixel."""
+    if perturbation.kind != SHIFTED:
+        return replace(mark, size=mark.size * (1 + MARK_ERROR if perturbation.kind == GROWN else 1 - MARK_ERROR))
+    distance = CLICK_ERROR * side_of(mark) if mark.kind == CLICK else MARK_ERROR * mark.size[1:]
+    angle = np.random.default_rng([perturbation.seed, *mark.voxel.tolist()]).uniform(0, 2 * np.pi)
+    step = np.maximum(distance / mark.spacing[1:], 1) * [np.sin(angle), np.cos(angle)]
+    return replace(mark, centre=np.clip(mark.rounded_centre + np.insert(step, 0, 0), 0, np.array(image_shape) - 1))
 
 
 def _radii(image: Volume, mask: Mask) -> np.ndarray:
@@ -111,13 +133,3 @@ def _shifted(mask: Mask, radii: np.ndarray, image_shape: tuple[int, ...], seed: 
         if (start >= 0).all() and (start + mask.voxels.shape <= image_shape).all():
             return Mask(start, mask.voxels, mask.notes)
     return mask  # it fills the image
-
-
-def _as_stored(mask: Mask, upright_image: Volume, image: Volume) -> Mask:
-    """Map a mask from the reoriented grid back to the grid of the image as stored."""
-    to_stored = np.rint(np.linalg.solve(image.affine, upright_image.affine)).astype(int)
-    permutation, offset = to_stored[:3, :3], to_stored[:3, 3]
-    corners = np.array([mask.start, mask.start + mask.voxels.shape - 1]) @ permutation.T + offset
-    voxels = mask.voxels.transpose(np.abs(permutation).argmax(axis=1))
-    backwards = tuple(np.flatnonzero(permutation.sum(axis=1) < 0).tolist())
-    return Mask(corners.min(axis=0), np.ascontiguousarray(np.flip(voxels, backwards)), mask.notes)

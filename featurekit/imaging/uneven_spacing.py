@@ -1,12 +1,14 @@
 """Reading a mask onto an image, including a DICOM series whose slices are evenly spaced only in parts."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from featurekit.errors import InputError
 from featurekit.imaging.images import open_image, reader_of
+from featurekit.imaging.marks.coordinates import TypedMark
 from featurekit.imaging.masks import read_mask
 from featurekit.imaging.masks.structures import PARTLY_OUTSIDE
 from featurekit.imaging.volume import Mask, Volume
@@ -15,28 +17,32 @@ _NOTE = "the slices are unevenly spaced, but not at the lesion"
 _SAME_SLICE = 0.25  # slice steps
 
 
-def read_mask_on_even_grid(image: Volume, path: Path | None, roi: str = "") -> tuple[Volume, Mask | None]:
-    """Read the structure `roi` of a mask file onto an image's grid, and return the image and the mask.
+def read_mask_on_even_grid(image: Volume, source: Path | TypedMark | None, roi: str = "") -> tuple[Volume, Mask | None]:
+    """Read a sheet's mark, or the structure `roi` of a mask file, onto an image's grid. Return the image and the mask.
 
     An unevenly spaced image is returned with the affine of the evenly spaced run of slices that contains the lesion. It
     is refused if there is no such run, or no mask.
     """
+    if source is None:
+        if image.uneven:
+            raise InputError(image.uneven)
+        return image, None
+    draw = source.draw if isinstance(source, TypedMark) else partial(read_mask, source, roi=roi)
     if not image.uneven:
-        return image, None if path is None else read_mask(path, image, roi)
-    if path is None:
-        raise InputError(image.uneven)
+        return image, draw(image)
     errors = []
     for run in image.even_runs:
         regridded = replace(image, affine=run.affine, even_run=run)
         try:
-            mask = read_mask(path, regridded, roi)
+            mask = draw(regridded)
         except InputError as error:  # it may lie beyond this grid, and on the next
             errors.append(error)
             continue
         slices = mask.box[0]
         # A lesion on the run's last slice may go on in the gap, so its neighbours must belong to the run too.
         if run.contains_slices(np.array([slices.start - 1, slices.stop])) and PARTLY_OUTSIDE not in mask.notes:
-            _refuse_converted_grid(path, regridded, mask)
+            if isinstance(source, Path):
+                _refuse_converted_grid(source, regridded, mask)
             return regridded, replace(mask, notes=(*mask.notes, _NOTE))
     if errors and len(errors) == len(image.even_runs):
         raise InputError(f"{errors[0]} Also, {image.uneven}")

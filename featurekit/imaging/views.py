@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from featurekit.errors import InputError
+from featurekit.imaging.marks.field_of_view import side_of
 from featurekit.imaging.volume import Mask, Volume
+from featurekit.settings import CLICK
 
 _MARGIN_FACTOR, _MARGIN_MM = 1.3, 3.0
 _UNMASKED_SLICES = 3  # how many slices the `planes` setting takes from an image without a mask
@@ -46,6 +48,10 @@ def choose_views(image: Volume, mask: Mask | None, crop: str, slices: str, most:
         count = {"largest": 1, "planes": _UNMASKED_SLICES, "all": image.shape[0]}[slices]
         indices = _spread_evenly(np.arange(image.shape[0]), min(count, most or count))
         return [_view(image, None, 0, index) for index in indices], len(indices) // 2
+    if crop == "masked" and mask.kind == CLICK:
+        raise InputError(
+            "--crop masked blanks all outside the lesion, and a click does not say where that ends. Leave it out."
+        )
     framing_mask = None if crop == "whole" else mask
     if slices == "all":
         areas = mask.voxels.sum(axis=(1, 2))
@@ -54,8 +60,14 @@ def choose_views(image: Volume, mask: Mask | None, crop: str, slices: str, most:
         first = _view(image, framing_mask, 0, None)
         return [View(0, int(mask.start[0] + i), first.centre, first.side) for i in used], _largest(areas[used])
     axes = range(3 if slices == "planes" and image.shape[0] > 1 and framing_mask else 1)[: most or 3]
-    sections = [_largest(mask.voxels.sum(axis=tuple({0, 1, 2} - {axis}))) + int(mask.start[axis]) for axis in axes]
-    return [_view(image, framing_mask, axis, index) for axis, index in zip(axes, sections)], 0
+    return [_view(image, framing_mask, axis, _main_section(mask, axis)) for axis in axes], 0
+
+
+def _main_section(mask: Mask, axis: int) -> int:
+    """The index along an axis of the section through a mark's centre, or of an outline's largest."""
+    if mask.mark:
+        return int(mask.mark.voxel[axis])
+    return _largest(mask.voxels.sum(axis=tuple({0, 1, 2} - {axis}))) + int(mask.start[axis])
 
 
 def _view(image: Volume, mask: Mask | None, axis: int, index: int | None) -> View:
@@ -65,6 +77,9 @@ def _view(image: Volume, mask: Mask | None, axis: int, index: int | None) -> Vie
     if mask is None:
         extent = np.array(image.shape)[plane]
         return View(axis, index or 0, extent / 2, (extent * spacing).max() / spacing)
+    if mark := mask.mark:  # its ellipsoid may be cut off by the image's edge
+        side = side_of(mark) if mark.kind == CLICK else _MARGIN_FACTOR * mark.size[plane].max() + _MARGIN_MM
+        return View(axis, index or 0, mark.rounded_centre[plane] + 0.5, side / spacing)
     inside = mask.voxels.any(axis=axis) if index is None else mask.voxels.take(index - mask.start[axis], axis)
     first, last = np.array([np.flatnonzero(np.any(inside, axis=other))[[0, -1]] for other in (1, 0)]).T
     side = _MARGIN_FACTOR * ((last + 1 - first) * spacing).max() + _MARGIN_MM

@@ -9,6 +9,8 @@ import numpy as np
 
 from featurekit.errors import InputError
 from featurekit.imaging.acquisition_parameters import AcquisitionParameters
+from featurekit.imaging.marks.mark import Mark
+from featurekit.settings import OUTLINE
 
 BoundingBox = tuple[slice, ...]
 
@@ -134,12 +136,23 @@ class Mask:
     """A binary mask on an image's grid, stored as its bounding box.
 
     `start` is the (slice, row, column) index of the box's first voxel, and `voxels` is True inside the structure.
-    `notes` are warnings for the user.
+    `notes` are warnings for the user. With a `mark`, it is no outline, but the ellipsoid that stands in for one.
     """
 
     start: np.ndarray
     voxels: np.ndarray
     notes: tuple[str, ...] = ()
+    mark: Mark | None = None
+
+    @property
+    def kind(self) -> str:
+        """Whether it is an outline, or which kind of mark."""
+        return self.mark.kind if self.mark else OUTLINE
+
+    @property
+    def largest_slice(self) -> int:
+        """The index in `voxels` of the slice with the most of them; of several, the first."""
+        return int(self.voxels.sum(axis=(1, 2)).argmax())
 
     @property
     def box(self) -> BoundingBox:

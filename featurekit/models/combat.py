@@ -59,7 +59,7 @@ class ComBat:
         values = _with_nan(features.values, features.zero_is_missing)
         untouched = np.zeros(values.shape[1], bool)
         if len(features.blocks) > 1:  # a table is one block, and all its columns are harmonised
-            untouched = np.isin(features.names, SIZE_NAMES)
+            untouched = np.isin(features.names, [name for names in SIZE_NAMES.values() for name in names])
         counts, means, squares = _site_moments(values, sites)
         mean = safe_divide((counts * means).sum(axis=0), counts.sum(axis=0), 0)
         variance = safe_divide(squares.sum(axis=0), counts.sum(axis=0), 0)

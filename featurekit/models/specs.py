@@ -116,12 +116,14 @@ class ComparatorKind:
 COMPARATORS = {
     SIZE: ComparatorKind(
         "Lesion size alone",
-        inputs="lesion size (the logarithms of volume, largest area and height)",
+        inputs="lesion size ({size_measures})",
         confounder="lesion size",
         saved=True,
     ),
     SUV_MAX: ComparatorKind(
-        "SUVmax alone", inputs="SUVmax (the logarithm of the highest body-weight SUV inside the mask)", saved=True
+        "SUVmax alone",
+        inputs="SUVmax (the logarithm of the highest body-weight SUV in the lesion's region)",
+        saved=True,
     ),
     RADIOMICS: ComparatorKind("Radiomics alone", inputs="the standardised radiomics features", saved=True),
     COVARIATES: ComparatorKind(

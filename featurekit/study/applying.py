@@ -137,7 +137,7 @@ def _can_validate(unseen: Subjects) -> bool:
 
 
 def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tuple[Settings, list[Note]]:
-    """The settings with the columns and modality of the training study, and notes on them."""
+    """The settings with the columns, modality and kind of mark of the training study, and notes on them."""
     description, out, table = saved.description, settings.runtime.out, settings.cohort.table
     if Path(out, "model", "model.json").exists():
         raise InputError(f"{out} holds a study, whose results these would replace. Name another --out.")
@@ -147,9 +147,14 @@ def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tupl
         raise InputError(f"The model in {folder} was trained on a feature table, so give it one with --table.")
     if not any(getattr(extractor, "recipe", None) for extractor in description.extractors.values()):
         configuration.refuse_options(settings, ["weights", "scheduler"], "is for a model whose network is frozen")
+    images = description.images
     trained, source = description.about.settings, settings.manifest if table is None else table
-    columns, notes = compatibility.trained_columns(trained.get("columns", {}), settings.cohort.columns, source)
+    columns, notes = compatibility.trained_columns(
+        trained.get("columns", {}), settings.cohort.columns, source, takes_marks=bool(images and images.mark)
+    )
     inherited = {"modality": trained.get("modality", "")}
+    if images and images.mark:
+        inherited |= {"reduce_to": images.mark, "field_of_view": images.field_of_view}
     if unit := trained.get("time_unit") or stated_time_unit(trained.get("columns", {})):
         if settings.paper.time_unit not in ("", unit):
             raise InputError(f"The model was trained on times in {unit}. Convert these times to {unit} too.")

@@ -1,15 +1,16 @@
 """Checking a cohort: every problem in one pass, and a page of its crops."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from featurekit import parallel
 from featurekit.cohort import checks
 from featurekit.cohort.lesions import Cohort, Scan
-from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.manifest import read_cohort
 from featurekit.cohort.reading import Cropping, ScanSummary, read_scans, sorted_by_folder
+from featurekit.cohort.region_kinds import misread_coordinates
 from featurekit.errors import CohortError, InputError, Problem, counted, listed
 from featurekit.progress import track
 from featurekit.remedies import filter_remedies
@@ -61,7 +62,7 @@ class Checked:
 
 def check_cohort(settings: Settings) -> Checked:
     """Read every image of the manifest, and report on the cohort."""
-    cohort = read_manifest(settings.manifest, settings.cohort)
+    cohort = read_cohort(settings)
     scans, cropping = sorted_by_folder(cohort.scans), Cropping(settings.crop, settings.backbone.size or _SHOWN_SIZE)
     summaries, failures = {}, []
     with read_scans(dict.fromkeys(scans, (cropping,)), parallel.worker_count(settings.runtime.workers)) as readings:
@@ -74,12 +75,12 @@ def check_cohort(settings: Settings) -> Checked:
 
 
 def write_check(
-    cohort: Cohort, summaries: Mapping[Scan, ScanSummary], failures: Iterable[Problem], settings: Settings
+    cohort: Cohort, summaries: Mapping[Scan, ScanSummary], failures: Sequence[Problem], settings: Settings
 ) -> Checked:
     """Gather the problems of a cohort whose images have been read, and write check.html."""
     lesions = cohort.lesions
     problems = [*cohort.problems, *(replace(failure, warning=settings.cohort.skip_bad) for failure in failures)]
-    problems += checks.cross_image_problems(cohort, summaries)
+    problems += misread_coordinates(cohort, failures) + checks.cross_image_problems(cohort, summaries)
     counts = {"label": Counter(lesion.label or "(blank)" for lesion in lesions)}
     has_task = bool(settings.task.task or settings.task.classes)
     if has_task or any(lesion.label for lesion in lesions):

@@ -8,24 +8,28 @@ import numpy as np
 from featurekit.cohort.columns import header_key
 from featurekit.cohort.follow_up import FOLLOW_UP_COLUMNS, event_coding
 from featurekit.cohort.lesions import Cohort, Scan
+from featurekit.cohort.mark_columns import LOCATING_COLUMNS
 from featurekit.cohort.reading import ScanSummary
 from featurekit.cohort.sheets import Sheet, read_sheet
 from featurekit.errors import InputError, Problem, counted, listed
+from featurekit.imaging.marks.mark import KINDS
+from featurekit.settings import OUTLINE
 from featurekit.study.saved_model import Images
 
 _FILL = "To have the training mean stand in, add --fill-missing."
+_FOR_MARKS = "Give it outlines; or train a model for marks, as with `featurekit run --reduce-to click`."
 #: A time is stated as a column or as two dates, and one way replaces the other.
 _OTHER_WAY = {"time": ("start", "end", "censored_at"), "start": ("time",), "end": ("time", "censored_at")}
 
 
 def trained_columns(
-    trained: Mapping[str, str], stated: Mapping[str, str], source: Any
+    trained: Mapping[str, str], stated: Mapping[str, str], source: Any, *, takes_marks: bool = False
 ) -> tuple[dict[str, str], list[str]]:
     """The training study's --column mappings that hold for a new sheet, and notes on those that do not."""
     mapped = {name: header for name, header in trained.items() if name not in stated and header != name}
     for name in stated.keys() & _OTHER_WAY.keys():
         mapped = {other: header for other, header in mapped.items() if other not in _OTHER_WAY[name]}
-    if not (any(mapped.values()) or stated.get("label")):
+    if not (mapped or stated.get("label")):
         return mapped, []
     id_headers = [stated.get("patient_id") or mapped.get("patient_id", "patient_id"), "patient_id"]
     sheet = read_sheet(source, [id_headers], "Name the column of patient IDs with --id-column.")
@@ -38,6 +42,8 @@ def trained_columns(
     holding = {
         name: header for name, header in mapped.items() if not header or header_key(event_coding(header)[0]) in headers
     }
+    if holding.get("mask") == "" and takes_marks and not _has_marks(headers, holding | dict(stated)):
+        del holding["mask"]  # training ignored its masks for its marks, and this sheet has only masks
     notes = []
     header, code = event_coding(holding.get("event", ""))
     if code and header_key(header) == "event":
@@ -58,6 +64,10 @@ def trained_columns(
             "the same outcome, say --column label=label; to predict without a validation, say --column label=."
         )
     return holding, [*notes, f"There is no validation, since there is no column {mapped['label']!r} as in training."]
+
+
+def _has_marks(headers: set[str], mapped: Mapping[str, str]) -> bool:
+    return any(header_key(mapped.get(name, name)) in headers - {""} for name in LOCATING_COLUMNS)
 
 
 def _without_follow_up(sheet: Sheet, absent: Mapping[str, str], holding: Mapping[str, str]) -> list[str]:
@@ -86,11 +96,17 @@ def _without_follow_up(sheet: Sheet, absent: Mapping[str, str], holding: Mapping
 
 def refuse_other_layout(images: Images, cohort: Cohort) -> None:
     """Stop if the manifest has masks where training had none, or the reverse, or has unknown phases."""
+    has_marks = any(scan.mark for scan in cohort.scans)
     if cohort.masked != images.masked:
-        remedy = "Add a mask column" if images.masked else "Ignore them with --column mask="
+        regions = "marks" if images.mark or has_marks else "masks"
+        remedy = f"Ignore them with --column {'point_x' if has_marks else 'mask'}="
+        if images.masked:
+            remedy = "Add a mask column, or the columns of marks" if images.mark else "Add a mask column"
         raise InputError(
-            f"The model was trained {'with' if images.masked else 'without'} masks, unlike this manifest. {remedy}."
+            f"The model was trained {'with' if images.masked else 'without'} {regions}, unlike this manifest. {remedy}."
         )
+    if has_marks and not images.mark:
+        raise InputError(f"The model was trained on outlines, and this manifest has marks. {_FOR_MARKS}")
     if unknown := set(cohort.phases) - set(images.windows):
         raise InputError(
             f"The model knows the phases {listed(name or '(unnamed)' for name in images.windows)}, but not "
@@ -99,7 +115,7 @@ def refuse_other_layout(images: Images, cohort: Cohort) -> None:
 
 
 def incompatible_scans(images: Images, summaries: Mapping[Scan, ScanSummary]) -> list[Problem]:
-    """A problem for each new scan whose modality, scaling or unit of length differs from that in training."""
+    """A problem for each new scan whose modality, scaling, region or unit of length differs from that in training."""
     problems = []
     for scan, summary in summaries.items():
         facts, modality, window = summary.facts, images.modality_of(scan.phase), images.windows[scan.phase]
@@ -110,6 +126,9 @@ def incompatible_scans(images: Images, summaries: Mapping[Scan, ScanSummary]) ->
                 f"would be scaled by {facts.window}, and the model's images were by {window}. State its modality; a "
                 "model holds for one modality only."
             )
+        elif images.masked and facts.region != (trained := images.mark or OUTLINE):
+            cause = f"has {KINDS[facts.region]}, and the model's lesions each had {KINDS[trained]}. "
+            cause += "Give the model the kind of image that it was trained on." if images.mark else _FOR_MARKS
         elif images.masked and images.unit and facts.unit != images.unit:
             cause = (
                 f"is measured in {facts.unit}, and the model's images were in {images.unit}, so the lesion's size "

@@ -11,7 +11,8 @@ import numpy as np
 from featurekit import configuration
 from featurekit.cohort import checks
 from featurekit.cohort.lesions import Cohort, scan_noun
-from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.manifest import read_cohort
+from featurekit.cohort.region_kinds import region_kind, region_problems
 from featurekit.cohort.table import TUNED_COLUMN
 from featurekit.errors import InputError, counted, listed
 from featurekit.extractors.cache import Cache
@@ -157,16 +158,20 @@ class Embeddings:
         extraction, lesions = self.extraction, counted(len(self.cohort.lesions), "lesion")
         lines = [f"Note: {problem}" for problem in self.cohort.problems if problem.warning]
         lines += [f"Left out, since {left.reason}: {listed(left.names)}" for left in self.cohort.excluded]
-        lines += [f"{name}: {lesions} {extractor.description()}" for name, extractor in extraction.extractors.items()]
+        region = region_kind(self.cohort, extraction.summaries)
+        lines += [
+            f"{name}: {lesions} {extractor.description(region)}" for name, extractor in extraction.extractors.items()
+        ]
         computed = counted(extraction.computed, scan_noun(self.cohort.phases))
         return "\n".join([*lines, f"Features of {computed} computed now; any others were kept from before."])
 
 
 def extract_features(settings: Settings) -> Embeddings:
     """Compute the features of every lesion of the manifest, as the command `extract` does."""
-    cohort = read_manifest(settings.manifest, settings.cohort).raise_on_errors()
+    cohort = read_cohort(settings).raise_on_errors()
     extraction = extract_cohort(cohort, settings)
     cohort = exclude_unreadable_and_export(cohort, extraction, settings)
+    cohort.with_problems(region_problems(cohort, extraction.summaries)).raise_on_errors()
     across = checks.cross_image_problems(cohort, extraction.summaries)
     # Nothing is fitted here, so what would stop a study is only pointed out.
     warnings = [replace(problem, warning=True) for problem in across] + extraction.notes(cohort)
@@ -197,6 +202,7 @@ def extract_cohort(
     deferred = DeferredScans(frozenset(cohort.scans).difference(needed.scans), settings.crop)
     extraction = extract_scans(cohort.scans, extractors, settings.runtime, deferred)
     options = {"model": models} | {name: getattr(settings.cohort, name) for name in _RECORDED_OPTIONS}
+    options |= {name: value for name, value in vars(settings.marks).items() if value}
     # With these, select-and-classify measures the radiomics comparator as this command would.
     options |= {name: value for name, value in vars(settings.radiomics).items() if value is not None}
     Cache(settings.runtime.out).record({extractor.name: extractor.stored() for extractor in named}, options)
@@ -209,7 +215,7 @@ def _refuse_idle_options(cohort: Cohort, settings: Settings, comparator: bool) -
     if not cohort.masked:
         if RADIOMICS in named:
             raise InputError(NO_MASK)
-        why = "is for radiomics, which needs masks, and this cohort has none"
+        why = "is for radiomics, which needs masks or marks, and this cohort has none"
         configuration.refuse_options(settings, [*configuration.RADIOMICS_OPTIONS, "radiomics"], why)
     if RADIOMICS not in named and not comparator:
         configuration.refuse_options(

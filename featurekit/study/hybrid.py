@@ -7,7 +7,8 @@ from pathlib import Path
 
 from featurekit import configuration
 from featurekit.cohort.lesions import Cohort
-from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.manifest import read_cohort
+from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import InputError, listed
 from featurekit.extractors.cnn.extractor import CnnExtractor
 from featurekit.extractors.cnn.recipe import Recipe
@@ -51,7 +52,7 @@ def design_run(settings: Settings, check: EarlyCheck) -> Design:
     """The design of `run`, which first checks the images and extracts their features."""
     if settings.cohort.table is not None:
         return _table_design(settings, check)
-    whole = read_manifest(settings.manifest, settings.cohort)
+    whole = read_cohort(settings)
     subjects = _checked_subjects(whole, settings, check)
     extraction = extract_cohort(whole, settings, studied=subjects.cohort, comparator=settings.grid.radiomics)
     write_check(whole, extraction.summaries, extraction.failures, settings)
@@ -63,7 +64,7 @@ def design_select_and_classify(settings: Settings, check: EarlyCheck) -> Design:
     """The design of `select-and-classify`, on a table or on the features that are in the cache."""
     if settings.cohort.table is not None:
         return _table_design(settings, check)
-    subjects = _checked_subjects(read_manifest(settings.manifest, settings.cohort), settings, check)
+    subjects = _checked_subjects(read_cohort(settings), settings, check)
     return _image_design(subjects, recorded_extraction(subjects.cohort, settings), settings)
 
 
@@ -75,7 +76,7 @@ def design_fine_tune(settings: Settings, check: EarlyCheck) -> Design:
             f"With --freeze {training.freeze} there is nothing to tune. Freeze less, or use `featurekit run`."
         )
     refuse_radiomics(settings)
-    subjects = _checked_subjects(read_manifest(settings.manifest, settings.cohort), settings, check)
+    subjects = _checked_subjects(read_cohort(settings), settings, check)
     backbones = CnnExtractor.from_settings(settings.backbone, settings.crop, runtime.device)
     extraction = extract_scans(subjects.cohort.scans, backbones, runtime)
     frozen = _image_design(subjects, extraction, settings)
@@ -283,9 +284,9 @@ def _with_other_outlines(design: Design, extraction: Extraction, settings: Setti
     measured = measured if RADIOMICS in extraction.extractors else []
     names = list(dict.fromkeys([design.primary.features, *measured]))
     extractors = [extraction.extractors[part] for part in distinct_extractor_names(names)]
-    outlines = measure_other_outlines(
-        design.subjects.cohort, design.dataset.cohort_features, extractors, names, settings
-    )
+    cohort = design.subjects.cohort
+    region = region_kind(cohort, extraction.summaries)
+    outlines = measure_other_outlines(cohort, design.dataset.cohort_features, extractors, names, region, settings)
     design = replace(design, outlines=outlines)
     if not least_icc:
         return design

@@ -8,6 +8,7 @@ import numpy as np
 
 from featurekit import configuration
 from featurekit.cohort.lesions import Cohort
+from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import InputError, Problem, counted
 from featurekit.extractors.cnn.extractor import CnnExtractor
 from featurekit.extractors.extraction import Extraction, extract_scans, load_extraction, recorded_extractors
@@ -80,7 +81,9 @@ def image_source(subjects: Subjects, extraction: Extraction, primary: ModelSpec,
         return stored
 
     methods: Sequence[str] = (
-        radiomics.methods_sentences(cohort, extraction.folders[RADIOMICS].__getitem__) if radiomics else ()
+        radiomics.methods_sentences(cohort, extraction.folders[RADIOMICS].__getitem__, region_kind(cohort, summaries))
+        if radiomics
+        else ()
     )
     return FeatureSource(
         digests,

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from featurekit import configuration
-from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.manifest import read_cohort
 from featurekit.cohort.reading import Cropping
 from featurekit.errors import InputError, Note
 from featurekit.evaluation.stratification import split_in_two
@@ -33,7 +33,7 @@ def design_train_hlstm(settings: Settings, check: EarlyCheck) -> Design:
     if training.freeze != "all" or training.architecture[0] == VOLUME_NETWORK:
         why = "is for a backbone that stays frozen; a network that is trained is always saved whole"
         configuration.refuse_options(settings, ["keep_weights"], why)
-    subjects = Subjects.of_task(read_manifest(settings.manifest, settings.cohort), settings.task)
+    subjects = Subjects.of_task(read_cohort(settings), settings.task)
     subjects = replace(
         subjects, cohort=subjects.cohort.with_problems(subjects.missing_liver_phases())
     ).raise_on_errors()

@@ -10,7 +10,7 @@ import numpy as np
 from featurekit.cohort import checks
 from featurekit.cohort.covariates import Covariate
 from featurekit.cohort.lesions import Cohort, Scan
-from featurekit.cohort.manifest import read_manifest
+from featurekit.cohort.manifest import read_cohort
 from featurekit.cohort.reading import ScanSummary
 from featurekit.cohort.table import FeatureTable, read_table
 from featurekit.errors import InputError, Problem, listed
@@ -22,7 +22,7 @@ from featurekit.extractors.features import COVARIATES, SIZE, SUV_MAX, Features
 from featurekit.extractors.known_patients import pixel_digests
 from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.registry import distinct_extractor_names, extractor_names
-from featurekit.extractors.simple_features import SIZE_NAMES, lesion_sizes, suv_max
+from featurekit.extractors.simple_features import lesion_sizes, suv_max
 from featurekit.models.specs import ModelSpec
 from featurekit.settings import Settings
 from featurekit.study import compatibility
@@ -62,15 +62,15 @@ def read_new_lesions(saved: SavedModel, folder: Path, settings: Settings) -> tup
     if isinstance(extractor, StoredColumns):
         table = read_table(settings.cohort, extractor.columns, extractor.of_patient)
         return table.cohort.raise_on_errors(), partial(_from_table, saved, table, settings)
-    cohort = read_manifest(settings.manifest, settings.cohort).raise_on_errors()
+    cohort = read_cohort(settings).raise_on_errors()
     return cohort, partial(_from_images, saved, cohort, folder, settings)
 
 
 def with_simple_features(new: NewLesions, saved: SavedModel, covariates: Sequence[Covariate]) -> NewLesions:
     """The lesions with their size, SUVmax and covariates too, as far as a saved model takes those."""
     features, filled_in = dict(new.features), new.filled_in
-    if SIZE in saved.inputs and new.cohort.masked:
-        features[SIZE] = Features.single_block(lesion_sizes(new.cohort, new.summaries), SIZE_NAMES)
+    if SIZE in saved.inputs and (sizes := lesion_sizes(new.cohort, new.summaries)):
+        features[SIZE] = sizes
     images = saved.description.images
     if images and SUV_MAX in saved.inputs and (uptake := suv_max(new.cohort, new.summaries, images.pet_phases)):
         features[SUV_MAX] = uptake

@@ -14,7 +14,7 @@ from featurekit.extractors.extraction import extract_scans
 from featurekit.extractors.features import Features, last_layer_name
 from featurekit.imaging.perturbations import standard_perturbations
 from featurekit.models.stable_features import SECOND_READER, OutlineFeatures
-from featurekit.settings import RADIOMICS, Settings
+from featurekit.settings import OUTLINE, RADIOMICS, Settings
 
 _FEWEST_PATIENTS = 10  # with a second reader's outline
 _WITHOUT_SECOND_READER = (
@@ -26,7 +26,7 @@ def require_outlines(cohort: Cohort) -> None:
     """Stop if the manifest alone shows that the outlines cannot be varied."""
     if not cohort.masked:
         raise InputError(
-            "--robustness and --drop-unstable vary each lesion's outline, and this cohort has no masks. Give a "
+            "--robustness and --drop-unstable vary each lesion's outline or mark, and this cohort has no masks. Give a "
             "manifest with a column mask, or leave these options out."
         )
     if not second_reader.has_second_reader(cohort):
@@ -41,23 +41,31 @@ def measure_other_outlines(
     features: Mapping[str, Features],
     extractors: Sequence[BaseExtractor],
     names: Sequence[str],
+    region: str,
     settings: Settings,
 ) -> OutlineFeatures:
-    """The features of `names`, and radiomics, under the original outlines and under each other one."""
+    """The features of `names`, and radiomics, under the original outlines and under each other one.
+
+    `region` is the cohort's kind of region. Marks are varied as outlines are.
+    """
     require_outlines(cohort)
     by_second_reader = second_reader.has_second_reader(cohort)
     redrawings: dict[str, Callable[[Scan], Scan]]
     if by_second_reader:
-        redrawings = {SECOND_READER: second_reader.with_second_mask}
+        redrawings = {SECOND_READER: partial(_of_second_reader, region)}
         lesions = [lesion for lesion in cohort.lesions if second_reader.has_second_masks(lesion)]
     else:
-        redrawings = {
-            each.kind: partial(replace, perturbation=each) for each in standard_perturbations(settings.validation.seed)
-        }
+        perturbations = standard_perturbations(settings.validation.seed, region)
+        redrawings = {name: partial(replace, perturbation=each) for name, each in perturbations.items()}
         lesions = list(cohort.lesions)
     redrawn = [redraw(scan) for lesion in lesions for scan in lesion.scans for redraw in redrawings.values()]
     extraction = extract_scans([*cohort.scans, *redrawn], extractors, settings.runtime)
-    lesions, notes = _readable(lesions, extraction.failures, by_second_reader, settings.cohort.skip_bad)
+    marked = [
+        Problem(f"{scan.mask} is a mark, and the first reader drew an outline.", scan.row)
+        for scan, summary in extraction.summaries.items()
+        if region == OUTLINE and summary.facts.region != OUTLINE
+    ]
+    lesions, notes = _readable(lesions, [*extraction.failures, *marked], by_second_reader, settings.cohort.skip_bad)
 
     original = _compared(features, names)
     others = {
@@ -67,6 +75,12 @@ def measure_other_outlines(
     keys = {lesion.key for lesion in lesions}
     outlines = OutlineFeatures(original, others, np.array([lesion.key in keys for lesion in cohort.lesions]))
     return replace(outlines, notes=(*notes, *_unchanged_notes(outlines)))
+
+
+def _of_second_reader(region: str, scan: Scan) -> Scan:
+    """The scan with what the second reader drew, reduced to the first reader's kind of mark if that is one."""
+    reduce_to = "" if region == OUTLINE else region
+    return replace(second_reader.with_second_mask(scan), mark_settings=replace(scan.mark_settings, reduce_to=reduce_to))
 
 
 def _require_enough(lesions: Sequence[Lesion]) -> None:

@@ -28,7 +28,7 @@ from featurekit.models.learner import Model
 from featurekit.models.specs import Family, ModelSpec, Role, learner_kind
 from featurekit.models.training_distribution import TrainingDistribution
 from featurekit.outcomes import AnyOutcome
-from featurekit.settings import CropSettings, RadiomicsSettings
+from featurekit.settings import OUTLINE, CropSettings, RadiomicsSettings
 from featurekit.steps import restore_steps, store_steps
 from featurekit.storage import (
     Arrays,
@@ -81,6 +81,8 @@ class Images:
     modalities: dict[str, str] = field(default_factory=dict)  # by phase, where any image said
     unit: str = ""
     complete_phases: tuple[str, ...] = ()  # which no training lesion lacked
+    mark: str = ""  # the kind of mark, if the lesions had marks in the place of outlines
+    field_of_view: str = ""  # of a click
 
     @classmethod
     def of(
@@ -90,6 +92,7 @@ class Images:
         lesions = [cohort.lesions[row] for row in rows]
         facts = [(scan.phase, summaries[scan].facts) for lesion in lesions for scan in lesion.scans]
         counts = Counter(phase for phase, _ in facts)
+        first = facts[0][1]
         return cls(
             cohort.phases,
             cohort.masked,
@@ -97,8 +100,10 @@ class Images:
             crop,
             size,
             modalities={phase: fact.modality for phase, fact in facts if fact.modality},
-            unit=facts[0][1].unit,
+            unit=first.unit,
             complete_phases=tuple(phase for phase in cohort.phases if counts[phase] == len(lesions)),
+            mark="" if first.region == OUTLINE else first.region,
+            field_of_view=first.field_of_view,
         )
 
     @property

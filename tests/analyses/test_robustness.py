@@ -33,7 +33,7 @@ from featurekit.study.saved_model import SavedModel
 from featurekit.validation.splits import fold_splits
 
 SHROUT_AND_FLEISS = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7.0]])
-GROWN, SHRUNK, SHIFTED = standard_perturbations(0)
+GROWN, SHRUNK, SHIFTED = standard_perturbations(0).values()
 QUICK = {"task": "nmibc_vs_mibc", "folds": 3, "repeats": 1, "permutations": 0, "workers": 1, "classifier": "default"}
 
 
@@ -70,7 +70,7 @@ def test_the_edge_moves_by_about_a_millimetre(spacing, reach):
     assert tuple(cube.start - perturb_mask(image, cube, GROWN).start) == reach
     assert tuple(perturb_mask(image, cube, SHRUNK).start - cube.start) == reach
     shifts = np.abs(
-        [perturb_mask(image, cube, standard_perturbations(seed)[2]).start - cube.start for seed in range(30)]
+        [perturb_mask(image, cube, standard_perturbations(seed)["shifted"]).start - cube.start for seed in range(30)]
     )
     assert tuple(shifts.max(axis=0)) == reach
     assert shifts.any(axis=1).all()
@@ -96,7 +96,8 @@ def test_the_same_tissue_is_outlined_however_the_file_is_stored(radius):
         ]
         image = open_image(files[0])
         masks = [
-            perturb_mask(image, read_mask(files[1], image), perturbation) for perturbation in standard_perturbations(3)
+            perturb_mask(image, read_mask(files[1], image), perturbation)
+            for perturbation in standard_perturbations(3).values()
         ]
         tissues.append([sorted(image.read(mask.box)[mask.voxels].tolist()) for mask in masks])
     assert tissues[0] == tissues[1] == tissues[2]
@@ -108,7 +109,7 @@ def test_only_a_perturbation_changes_a_scans_key():
     scans = [scan, replace(scan, second_mask=image)]
     scans += [
         replace(scan, perturbation=perturbation)
-        for perturbation in (*standard_perturbations(0), standard_perturbations(1)[2])
+        for perturbation in (*standard_perturbations(0).values(), standard_perturbations(1)["shifted"])
     ]
     keys = content_keys(scans, Path("memo"), 1)[0]
     contents = [digest(".nii", [file_digest(path)]) for path in (image, mask)]

@@ -20,6 +20,7 @@ from featurekit.analyses.characteristics.table_one import (
     share_text,
     with_outcome_named,
 )
+from featurekit.analyses.characteristics.variables import SIZE_ROLES
 from featurekit.analyses.display_names import column_name, level_name
 from featurekit.analyses.record import Record
 from featurekit.cohort.cells import category
@@ -28,7 +29,13 @@ from featurekit.report.formatting import capitalised, duration, in_words, number
 
 #: One cohort's column, and its rows, each with that one summary.
 _Cohort = tuple[TableColumn, list[Characteristic]]
-_MEASURES = {"age": "age", "volume": "lesion volume", "area": "area of a lesion's largest slice"}
+_MEASURES = {
+    "age": "age",
+    "volume": "lesion volume",
+    "area": "area of a lesion's largest slice",
+    "diameter": "lesion diameter",
+    "side": "longer side of a lesion's box",
+}
 
 
 def cohort_names(record: Record[Any]) -> list[str]:
@@ -98,7 +105,7 @@ def cohort_sentences(record: Record[Any], table: Breakdown, time_unit: str) -> l
     if follow_ups := [column.follow_up for column in table.columns if column.follow_up]:
         medians = (duration(one.median, time_unit) + place for one, place in zip(follow_ups, places))
         sentences.append(f"The median follow-up was {in_words(medians)}.")
-    sizes = [row for row in others if row.role in ("volume", "area")]
+    sizes = [row for row in others if row.role in SIZE_ROLES]
     sentences += [_sentence(record, row, places) for row in others if row.role in ("age", "sex") or row in sizes[:1]]
     if compared := [row for row in table.characteristics if row.role != "site" and (row.difference or row.no_overlap)]:
         largest = max(compared, key=lambda row: (row.no_overlap, row.difference or 0))

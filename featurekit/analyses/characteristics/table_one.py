@@ -12,6 +12,7 @@ from featurekit.analyses.characteristics.summaries import (
     Share,
     Summary,
 )
+from featurekit.analyses.characteristics.variables import SIZE_ROLES
 from featurekit.analyses.display_names import SITE_NAME, column_name, level_name
 from featurekit.analyses.record import Record
 from featurekit.errors import counted, listed
@@ -130,7 +131,7 @@ def _rows(characteristic: Characteristic, several_lesions: bool) -> list[Row]:
             Row(["Median (IQR)", *(median_text(summary, digits) for summary in summaries)], indented=True),
         ]
     if _has_blanks(characteristic):
-        name = "Not measured, n (%)" if characteristic.role in ("volume", "area") else "Missing, n (%)"
+        name = "Not measured, n (%)" if characteristic.role in SIZE_ROLES else "Missing, n (%)"
         rows.append(Row([name, *(share_text(summary.blank) for summary in summaries)], indented=True))
     return rows
 
@@ -195,13 +196,15 @@ def _counting_notes(breakdown: Breakdown) -> list[str]:
 
 def _row_notes(breakdown: Breakdown, described: Characteristics) -> list[str]:
     notes = []
-    sizes = {row.role: row for row in breakdown.characteristics if row.role in ("volume", "area")}
+    sizes = {row.role: row for row in breakdown.characteristics if row.role in SIZE_ROLES}
     if sizes:
-        notes.append("Sizes are those of the outlines, and the area is that of the largest slice.")
-        if sizes["area"].unit == "pixels":
+        of_outlines = "Sizes are those of the outlines, and the area is that of the largest slice."
+        notes.append(of_outlines if "area" in sizes else "Sizes are those of the marks.")
+        if any(row.unit == "pixels" for row in sizes.values()):
             notes.append("The files gave no pixel spacing, so sizes are in pixels.")
         if described.unit_spacing:
             notes.append(_UNIT_SPACING)
+    if "area" in sizes:
         if "volume" not in sizes:
             notes.append("There is no volume, as at least half of the outlines are on a single slice.")
         elif sizes["volume"].summaries[0].blank.count > sizes["area"].summaries[0].blank.count:

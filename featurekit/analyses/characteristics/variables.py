@@ -14,10 +14,13 @@ from featurekit.cohort.columns import Column, header_key
 from featurekit.cohort.covariates import Covariate
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
+from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import InputError
 from featurekit.imaging.crops import Facts
+from featurekit.settings import CLICK, DIAMETER, OUTLINE
 
-VariableRole = Literal["age", "sex", "covariate", "volume", "area", "site", "outcome"]
+VariableRole = Literal["age", "sex", "covariate", "volume", "area", "diameter", "side", "site", "outcome"]
+SIZE_ROLES = ("volume", "area", "diameter", "side")
 # These match a header's `header_key`.
 _AGE = re.compile(r"(patient)?age(atdiagnosis|atscan|atsurgery)?[(\[]?(in)?(y|yrs?|years?)?[)\]]?")
 _SEX = re.compile(r"(patient)?(sex|gender)")
@@ -72,11 +75,20 @@ def clinical_variables(cohort: Cohort, covariates: Sequence[Covariate]) -> tuple
 
 
 def size_variables(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> list[Variable]:
-    """Each lesion's volume and largest area, as the mean over its phases. One in two dimensions has no volume."""
-    if not (summaries and cohort.masked):
+    """Each lesion's volume and largest area, or its mark's length, as the mean over its phases.
+
+    An outline in two dimensions has no volume.
+    """
+    if (region := region_kind(cohort, summaries)) in ("", CLICK):
         return []
     # Only a validation can mix units. Sizes in the rarer one then count as blank.
     unit = Counter(summaries[scan].facts.unit for scan in cohort.scans).most_common(1)[0][0]
+    if region != OUTLINE:
+        lengths = np.array([_mean_size([summaries[scan].facts for scan in one.scans], 0) for one in cohort.lesions])
+        unit = "pixels" if unit == "pixels" else "mm"
+        if region == DIAMETER:
+            return [Variable("Lesion diameter", "diameter", lengths, unit=unit, of_lesion=True)]
+        return [Variable("Longer side of the box", "side", lengths, unit=unit, of_lesion=True)]
     # Among outlines in three dimensions, one on a single slice is of a small lesion, and to leave it out would raise
     # the median. Where single slices are the rule, the readers did not outline whole lesions.
     outlined_whole = np.mean([summaries[scan].facts.slices > 1 for scan in cohort.scans]) > 0.5

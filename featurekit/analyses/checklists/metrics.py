@@ -53,7 +53,7 @@ def _segmented(record: Record[Any]) -> Answer:
     if not record.images:
         return BEFORE_THE_TABLE
     if record.counts.masked:
-        return Status.YES, "Segmentations were used."
+        return Status.YES, "The images were cropped around marks." if record.mark else "Segmentations were used."
     return Status.AUTHORS, "No segmentations were used, but cropping the images beforehand would count."
 
 

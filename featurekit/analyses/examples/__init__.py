@@ -27,6 +27,7 @@ from featurekit.models.specs import IMAGES
 from featurekit.outcomes.base import ExampleCase, Outcome
 from featurekit.report.formatting import capitalised, in_words, joined, lesion_name, number
 from featurekit.report.parts import Block, Paragraph, Picture, Section, SideBySide, Text
+from featurekit.settings import CLICK
 from featurekit.storage import write
 from featurekit.study.design import PhaseNetwork
 from featurekit.study.fitted import FittedModels, FittedStudy
@@ -142,7 +143,7 @@ class Examples(Analysis, omit_defaults=True):
         caption = joined(
             f"Example lesions {record.main_evaluation.place}. They are not typical ones, but",
             f"{presenter.example_rule}.",
-            "The segmentation is outlined in yellow." if record.counts.masked else "",
+            f"The {_outlined(record)} is outlined in yellow." if record.counts.masked else "",
             f"From left to right are {in_words(record.counts.phases)}, as far as present."
             if record.counts.phases[1:]
             else "Each is shown in up to three of the views that were analysed."
@@ -255,6 +256,13 @@ def _colours(outcome: Outcome, case: ExampleCase) -> pictures.Colours:
 def colour_key(classes: Sequence[str]) -> str:
     """What each colour stands for, for a caption."""
     return in_words(f"{colour} favours {name}" for colour, name in zip(_COLOURS, classes))
+
+
+def _outlined(record: Record[Any]) -> str:
+    """What the yellow contour in a picture is."""
+    if record.mark == CLICK:
+        return "marked point"
+    return "region that the mark gave" if record.mark else "segmentation"
 
 
 def _thumbnails(study: FittedStudy, lesion: Lesion, case: ExampleCase) -> tuple[bytes, None]:

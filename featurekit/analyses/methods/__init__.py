@@ -15,7 +15,7 @@ from featurekit.analyses.comparators import comparisons_on
 from featurekit.analyses.display_names import SITE_NAME, images_name, level_name
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.record import Analysis, Methods, Record, Supplement
-from featurekit.analyses.wording import features_name, primary_name, synthetic_remark
+from featurekit.analyses.wording import features_name, primary_name, size_measures, synthetic_remark
 from featurekit.errors import counted
 from featurekit.report.formatting import in_words, joined, with_indefinite_article
 from featurekit.report.parts import Paragraph
@@ -55,6 +55,8 @@ class StudyMethods(Analysis):
             "synthetic": synthetic_remark(record),
             "score_name": record.score_name,
             "metric": record.outcome.metric,
+            "mark": record.mark,
+            "size_measures": size_measures(record),
             "backbone": primary.backbone,
             "images_name": images_name(record),
             "model_name": with_indefinite_article(primary_name(record)),

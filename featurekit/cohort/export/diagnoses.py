@@ -1,5 +1,6 @@
 """Reading the sheets of diagnoses, which have one row per patient, lesion or pair of files."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,9 @@ from featurekit.cohort.export import names
 from featurekit.cohort.export.copied_columns import is_safe_to_copy
 from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.survival_columns import follow_up_cells, follow_up_columns
-from featurekit.cohort.manifest import COLUMNS
+from featurekit.cohort.follow_up import FOLLOW_UP_COLUMNS
+from featurekit.cohort.manifest import COLUMNS, standard_columns
+from featurekit.cohort.mark_columns import LOCATING_COLUMNS, MARK_COLUMNS, names_millimetres
 from featurekit.cohort.sheets import Sheet, read_sheet
 from featurekit.errors import InputError, listed
 
@@ -60,6 +63,7 @@ class Diagnosis:
     series: str = ""
     phase: str = ""
     modality: str = ""
+    mark: tuple[str, ...] = ()  # a cell for each of MARK_COLUMNS, if the row has a mark
     is_mapped: bool = False  # whether its time and event are from the headers that --column names
     label_header: str = ""  # as typed
 
@@ -77,11 +81,15 @@ def read_diagnoses(
 ) -> list[Diagnosis]:
     """Read the rows of all sheets (files or DataFrames), leaving out columns that may identify a patient.
 
-    The columns in `copy` are always kept. `mapped` has the headers of the follow-up columns.
+    The columns in `copy` are always kept. `mapped` has the headers of the follow-up and of the marks.
     """
     rows = [row for source in sources for row in _read(source, id_column, label_column, mapped)]
-    if mapped and not any(row.is_mapped for row in rows):
-        raise InputError(f"--column: no sheet has a column {listed(map(repr, mapped.values()))}. Check the spelling.")
+    for of_role, is_found in (
+        (FOLLOW_UP_COLUMNS, any(row.is_mapped for row in rows)),
+        (MARK_COLUMNS, any(row.mark for row in rows)),
+    ):
+        if not is_found and (headers := [repr(header) for name, header in mapped.items() if name in of_role]):
+            raise InputError(f"--column: no sheet has a column {listed(headers)}. Check the spelling.")
     spellings: dict[str, str] = {}
     values: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for row in rows:
@@ -137,15 +145,21 @@ def _read(source: Any, id_column: str, label_column: str, mapped: Mapping[str, s
     """Read one sheet's rows, with all of its further columns."""
     ids = ((id_column,),) if id_column else _IDS
     labels = ((label_column,),) if label_column else _LABELS
-    # Files may stand in for the ID, and a survival time for the label.
+    # Files may stand in for the ID, and a survival time for the label. A sheet of marks needs no outcome.
     naming = [name for tier in (ids if id_column else (*ids, *_IMAGES, *_MASKS)) for name in tier]
-    outcomes = [name for tier in (labels if label_column else (*labels, ("time", *mapped.values()))) for name in tier]
+    outcomes = [
+        name
+        for tier in (labels if label_column else (*labels, ("time", *mapped.values(), *LOCATING_COLUMNS)))
+        for name in tier
+    ]
     remedies = [
         "Say which column has the patient IDs, with --id-column HEADER.",
         "Say which column has the outcome, with --label-column HEADER, or for survival with --column time=HEADER "
         "--column event=HEADER.",
     ]
     sheet = read_sheet(source, [naming, outcomes], remedies)
+    marks = _mark_columns(sheet, mapped)
+    mapped = {name: header for name, header in mapped.items() if name in FOLLOW_UP_COLUMNS}
     follow_up = follow_up_columns(sheet, mapped)
     label = _find_by_tier(sheet, labels, "Pick one with --label-column.")
     if not label_column and label in follow_up.values():
@@ -161,7 +175,7 @@ def _read(source: Any, id_column: str, label_column: str, mapped: Mapping[str, s
         reserved |= {"time", "event", *(header_key(column.header) for column in follow_up.values())}
     # An event keeps its own column too, by which a study knows that the label is one.
     is_event = label and matching_time_header(label.header, sheet.header)
-    taken = {*found.values(), None if is_event else label}
+    taken = {*found.values(), None if is_event else label, *marks.values()}
     further = {
         column.header: column.cells
         for column in sheet.columns
@@ -174,16 +188,45 @@ def _read(source: Any, id_column: str, label_column: str, mapped: Mapping[str, s
     row_patients = next((fields[name] for name in ("patient", "image", "mask") if name in fields), blanks)
     label_header = "" if label is None or is_event or follow_up else label.header
     outcomes_of_rows = zip(label.cells if label else blanks, follow_up_cells(follow_up, mapped, row_patients))
+    marks_of_rows = _mark_cells(marks, len(numbers))
     rows = []
     for at, (label_cell, outcome) in enumerate(outcomes_of_rows):
         carried = {"label": label_cell} | outcome | {header: cells[at] for header, cells in further.items()}
         own = {name: cells[at] for name, cells in fields.items()}
         row = Diagnosis(
-            sheet.name, path, numbers[at], carried, **own, is_mapped=bool(follow_up), label_header=label_header
+            sheet.name,
+            path,
+            numbers[at],
+            carried,
+            **own,
+            mark=marks_of_rows[at],
+            is_mapped=bool(follow_up),
+            label_header=label_header,
         )
         if row.patient or row.image or row.mask:
             rows.append(row)
     return rows
+
+
+def _mark_columns(sheet: Sheet, mapped: Mapping[str, str]) -> dict[str, Column]:
+    """The sheet's columns of marks by their standard names, or none if it gives no positions."""
+    headers = {name: mapped.get(name, name) for name in MARK_COLUMNS}
+    if not any(sheet.column(headers[name]) for name in LOCATING_COLUMNS):
+        return {}
+    roles = standard_columns(sheet, headers)
+    if "diameter" in roles and names_millimetres(roles["diameter"].header):  # its own header is not copied
+        roles["diametermm"] = roles.pop("diameter")
+    return {name: roles[header_key(name)] for name in MARK_COLUMNS if header_key(name) in roles}
+
+
+def _mark_cells(columns: Mapping[str, Column], row_count: int) -> list[tuple[str, ...]]:
+    """Each row's cells for MARK_COLUMNS, or none if it has no position. They are written with a decimal point."""
+    numbers = {name: column.checked_numbers() for name, column in columns.items()}
+    marks = []
+    for at in range(row_count):
+        filled = {name: f"{values[at]:.15g}" for name, values in numbers.items() if not math.isnan(values[at])}
+        marks.append(tuple(filled.get(name, "") for name in MARK_COLUMNS) if filled.keys() & LOCATING_COLUMNS else ())
+    return marks
 
 
 def _column_of_masks(sheet: Sheet, images: Column | None) -> Column | None:

@@ -19,7 +19,7 @@ from featurekit.imaging.dicom.series import Series, group_into_series, without_l
 from featurekit.imaging.files import list_files, reporting_decode_errors, require_exists
 from featurekit.imaging.images import count_volumes, is_data_file, reader_of
 from featurekit.imaging.limits import MAX_FILES_IN_EXPORT
-from featurekit.imaging.masks import DICOM_READERS, IMAGEJ_ENDINGS, open_mask
+from featurekit.imaging.masks import DICOM_READERS, IMAGEJ_ENDINGS, MARKUPS_ENDINGS, open_mask
 from featurekit.progress import track
 
 _FILES_PER_JOB = 500
@@ -119,7 +119,7 @@ def _identify_or_report(root: Path, roles: FileRoleRules, path: Path) -> Sequenc
 def _identify(root: Path, roles: FileRoleRules, path: Path) -> Sequence[Header | ExportItem | Remark]:
     """Classify a file as a DICOM image's header, an image, a mask or something to leave out."""
     header = None
-    has_structures = path.suffix.lower() in IMAGEJ_ENDINGS or path.name.lower().endswith(".seg.nrrd")
+    has_structures = path.name.lower().endswith((*IMAGEJ_ENDINGS, *MARKUPS_ENDINGS, ".seg.nrrd"))
     if is_data_file(path):
         return []
     if not (has_structures or reader_of(path)):
@@ -150,6 +150,8 @@ def _volumes(picture: ExportImage) -> Sequence[ExportImage | Remark]:
 def _with_structures(outline: ExportMask) -> ExportMask:
     """Return the outline with the structure names and DICOM references that its file holds."""
     file = open_mask(outline.path)
+    if len(file.structures) == 1 and outline.path.name.lower().endswith(MARKUPS_ENDINGS):
+        return outline  # its file's name says more than a label that Slicer made up, such as F_1-1
     names = [structure.name for structure in file.structures]
     structures = []
     for structure in file.structures:

@@ -39,6 +39,10 @@ class ExportImage(ExportItem):
         """The value for the manifest's `series` column that selects this image."""
         return next(iter(self.series.names), "") if self.series else str(self.volume or "")
 
+    def is_selected_by(self, series: str) -> bool:
+        """Whether a cell of a sheet's `series` column names this image."""
+        return series.casefold() in (map(str.casefold, self.series.names) if self.series else [self.selector])
+
     @property
     def acquisition(self) -> object:
         """A key that is equal for images that were acquired together.

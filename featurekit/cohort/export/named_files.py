@@ -111,11 +111,11 @@ def pair_named(
     for row in rows:
         pictures = images.find(row.image, row)
         if row.series:
-            pictures = [picture for picture in pictures if row.series.casefold() in _selectors(picture)]
+            pictures = [picture for picture in pictures if picture.is_selected_by(row.series)]
         outlines = masks.find(row.mask, row) if masks else []
         if row.image and not pictures:
             notes.add(_ABSENT, f"{row}: image {row.image}")
-        elif row.sheet in with_masks and not outlines:
+        elif row.sheet in with_masks and not (outlines or (row.mark and not row.mask)):
             notes.add(_ABSENT, f"{row}: mask {row.mask or 'is blank'}")
         else:
             _refuse_ambiguous_files(row, pictures, outlines, register)
@@ -123,6 +123,8 @@ def pair_named(
                 named = [pair for outline in outlines for pair in _pairs(row, pictures, outline, outlines, register)]
             else:
                 named = [pair for item in (*pictures, *outlines) for pair in partners[item]]
+            if row.mark and not named:
+                named = [ImageMaskPair(register.patients[picture], picture) for picture in pictures]
             if row.roi:
                 named = [_with_roi(pair, row.roi) for pair in named if _may_hold(pair, row.roi)]
             if not named:
@@ -130,10 +132,6 @@ def pair_named(
             pairs += [replace(pair, patient=_patient(row, pair, register), rows=(row,)) for pair in named]
     _refuse_shared_files(pairs)
     return pairs
-
-
-def _selectors(picture: ExportImage) -> list[str]:
-    return [name.casefold() for name in picture.series.names] if picture.series else [picture.selector]
 
 
 def _refuse_ambiguous_files(

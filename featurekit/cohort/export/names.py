@@ -7,10 +7,12 @@ from functools import lru_cache
 from featurekit.cohort import phases
 from featurekit.cohort.sites import names_site
 from featurekit.imaging.images import READERS
-from featurekit.imaging.masks import IMAGEJ_ENDINGS
+from featurekit.imaging.masks import IMAGEJ_ENDINGS, MARKUPS_ENDINGS
 
 WORD = re.compile(r"(?:mask|seg|label|roi)(?=\d)|[^\s_.,-]+", re.IGNORECASE)
-_ENDING = re.compile(rf"(?i)(?:{'|'.join(map(re.escape, (*READERS, *IMAGEJ_ENDINGS, '.dcm', '.img')))})$")
+_ENDING = re.compile(
+    rf"(?i)(?:{'|'.join(map(re.escape, (*READERS, *IMAGEJ_ENDINGS, *MARKUPS_ENDINGS, '.dcm', '.img')))})$"
+)
 # nnU-Net adds Tr and Ts to the names of its folders.
 _MASK = re.compile(
     r"(?:mask|d?seg|segmentation|label|labelmap|roi|roiset|voi|outline|contour|annotation|gt|groundtruth|rtstruct)"

@@ -12,6 +12,7 @@ from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.path_parsing import parse_paths
 from featurekit.cohort.export.patients import Patient, PatientIndex
 from featurekit.cohort.export.proposal import ProposedRow, StructureSelection, propose_rows
+from featurekit.cohort.export.sheet_marks import with_sheet_marks
 from featurekit.cohort.manifest import id_key
 from featurekit.cohort.unlisted import Unlisted
 
@@ -50,6 +51,8 @@ def match_export(
     of_patients = register.rows_of_patients(by_id)
     named = {pair.picture for pair in pairs}
     pairs += [pair for pair in by_name if pair.picture not in named and (not by_file or pair.patient in of_patients)]
+    if any(row.mark for row in diagnoses):
+        pairs = with_sheet_marks(pairs, pictures, of_patients, register, masks == "shared", notes)
     rows = propose_rows(pairs, of_patients if diagnoses else None, structures, register, notes)
 
     used = {item for pair in pairs for item in (pair.picture, pair.outline)}

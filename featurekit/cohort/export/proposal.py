@@ -12,6 +12,7 @@ from featurekit.cohort.export.mask_pairing import ImageMaskPair
 from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.patients import Patient, PatientIndex
 from featurekit.cohort.export.phasing import PhaseAssigner, modalities_of_files
+from featurekit.cohort.mark_columns import MARK_COLUMNS
 from featurekit.cohort.sites import names_site
 from featurekit.errors import InputError, counted, listed
 
@@ -83,7 +84,8 @@ def propose_rows(
             elif not (named or structures.wanted) and (rows or classes):
                 unclear[ids[patient]].add(lesion[0].name.casefold())
             cells = cells | _site(patient, [*rows, *of_patient], register)
-            phased += [(patient, lesion_id, phase, pair, cells) for phase, pair in phasing.by_phase(lesion).items()]
+            for phase, pair in phasing.by_phase(lesion).items():
+                phased.append((patient, lesion_id, phase, pair, cells | _mark_cells(pair)))
     _refuse_ambiguous_structures(unclear, notes)
     modalities = modalities_of_files([(phase, pair) for _, _, phase, pair, _ in phased], register)
     proposed = []
@@ -118,7 +120,8 @@ def _diagnoses_of(
     """The rows that hold for a lesion, and whether they name it. A row that names another lesion never holds."""
     if by_file := list(dict.fromkeys(row for pair in lesion for row in pair.rows)):
         # A row that names a file of many structures, or an image of many masks, does not say which it means.
-        return by_file, all(row.roi or (row.mask and not lesion[0].roi) for row in by_file)
+        is_marked = bool(by_file[0].mark) and not lesion[0].outline
+        return by_file, is_marked or all(row.roi or (row.mask and not lesion[0].roi) for row in by_file)
     spellings = {lesion_id, *(name for pair in lesion for name in (pair.name, pair.roi))} - {""}
     if lesion_id != lesion[0].name.casefold():
         # Mask 1 on a patient's second image is not their lesion 1.
@@ -128,6 +131,11 @@ def _diagnoses_of(
     if named := [row for row in of_patient if names.lesion_key(row.roi or row.lesion) in keys]:
         return named, True
     return list(of_patient) if alone and len(of_patient) == 1 else general, False
+
+
+def _mark_cells(pair: ImageMaskPair) -> dict[str, str]:
+    """The cells of a pair's own mark, which may differ between a lesion's phases."""
+    return dict(zip(MARK_COLUMNS, pair.rows[0].mark)) if pair.rows else {}
 
 
 def _site(patient: Patient, rows: Sequence[Diagnosis], register: PatientIndex) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from featurekit.cohort.export.patient_matching import match_export
 from featurekit.cohort.export.proposal import ProposedRow, StructureSelection
 from featurekit.cohort.export.roles import FileRoleRules, Parts, parts_of
 from featurekit.cohort.follow_up import FOLLOW_UP_COLUMNS
+from featurekit.cohort.mark_columns import MARK_COLUMNS
 from featurekit.cohort.unlisted import write_unlisted
 from featurekit.errors import InputError, counted, listed
 from featurekit.storage import write, write_csv
@@ -51,7 +52,7 @@ class Labels:
     id_column: str = ""
     label_column: str = ""
     copy: Sequence[str] = ()
-    columns: Mapping[str, str] = field(default_factory=dict)  # the headers of time and event, or of the dates
+    columns: Mapping[str, str] = field(default_factory=dict)  # the headers of time and event, of the dates, or of marks
 
 
 def scan(
@@ -68,13 +69,16 @@ def scan(
     """Pair the images and masks under `root` with their diagnoses, and write the manifest and its notes."""
     if not labels.sheets and (labels.id_column or labels.label_column or labels.copy or labels.columns):
         raise InputError("--id-column, --label-column, --column and --copy are about a sheet. Name it with --labels.")
-    if other := [name for name, header in labels.columns.items() if name not in FOLLOW_UP_COLUMNS or not header]:
+    mappable = (*FOLLOW_UP_COLUMNS, *MARK_COLUMNS)
+    if other := [name for name, header in labels.columns.items() if name not in mappable or not header]:
         raise InputError(
-            f"scan takes --column with a header for {listed(FOLLOW_UP_COLUMNS)}, and got {listed(other)}. There are "
+            f"scan takes --column with a header for {listed(mappable, 30)}, and got {listed(other)}. There are "
             "also --id-column and --label-column."
         )
     notes = Notes()
     diagnoses = read_diagnoses(labels.sheets, labels.id_column, labels.label_column, labels.copy, labels.columns, notes)
+    if masks == "none":
+        diagnoses = [replace(row, mark=()) for row in diagnoses]
     if masks == "shared" and any(row.image and row.mask for row in diagnoses):
         raise InputError("The sheet says which image each mask is for, so --masks shared has no effect. Leave it out.")
     roles = FileRoleRules(

@@ -9,7 +9,7 @@ from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.extractors.cnn.recipe import Recipe
 from featurekit.extractors.features import Block, Features, last_layer_name
-from featurekit.extractors.simple_features import SIZE_NAMES, lesion_sizes, names_by_phase
+from featurekit.extractors.simple_features import lesion_sizes, names_by_phase
 from featurekit.storage import Arrays
 
 _SIZE_WEIGHT = 0.5  # the size block's weight, relative to one stage
@@ -30,9 +30,8 @@ def embedding_features(
     lesions, phases, width = len(cohort.lesions), len(cohort.phases), sum(recipe.stages)
     length = arrays_of_scan(cohort.scans[0])["vectors"].shape[1]
     sizes = lesion_sizes(cohort, summaries)
-    stages = np.full((lesions, phases * width + sizes.shape[1]), np.nan, np.float32)
+    stages = np.full((lesions, phases * width + (len(sizes.names) if sizes else 0)), np.nan, np.float32)
     vectors = np.full((lesions, phases, length), np.nan, np.float32)
-    stages[:, phases * width :] = sizes
     for row, lesion in enumerate(cohort.lesions):
         for scan in lesion.scans:
             arrays, phase = arrays_of_scan(scan), cohort.phases.index(scan.phase)
@@ -42,9 +41,10 @@ def embedding_features(
     channels = [f"stage{stage}_{channel}" for stage, count in enumerate(recipe.stages, 1) for channel in range(count)]
     stage_names = names_by_phase(cohort.phases, channels)
     blocks = tuple(Block(count, 1 / phases, alike=True) for count in recipe.stages * phases)
-    if sizes.size:
-        stage_names += SIZE_NAMES
-        blocks += (Block(len(SIZE_NAMES), _SIZE_WEIGHT, alike=True),)
+    if sizes:
+        stages[:, phases * width :] = sizes.values
+        stage_names += sizes.names
+        blocks += (Block(len(sizes.names), _SIZE_WEIGHT, alike=True),)
     vector_names = names_by_phase(cohort.phases, [f"f{column}" for column in range(length)])
     last = Features(vectors.reshape(lesions, -1), vector_names, (Block(phases * length),), zero_is_missing=True)
     return {name: Features(stages, stage_names, blocks), last_layer_name(name): last}

@@ -106,7 +106,7 @@ class CnnExtractor(BaseExtractor):
     def tuned_on(self) -> tuple[str, ...]:
         return self.recipe.tuned_on
 
-    def description(self) -> str:
+    def description(self, region: str) -> str:
         return f"at {self.recipe.size} px in {self.recipe.precision}"
 
     def preprocessor(self) -> Cropping | None:

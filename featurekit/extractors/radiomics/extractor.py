@@ -8,13 +8,14 @@ import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Lesion, Scan
 from featurekit.cohort.reading import THUMBNAIL, Cropping, ScanSummary
+from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import Problem, counted
 from featurekit.extractors.base import BaseExtractor
 from featurekit.extractors.features import Block, Features
 from featurekit.extractors.radiomics import methods_text, names
 from featurekit.extractors.radiomics.measuring import DEFINITIONS, MeasurementRecord, RadiomicsPreprocessor
 from featurekit.extractors.radiomics.protocol import THICKEST_SLICE, Protocol, named_phases, validate_settings
-from featurekit.settings import RADIOMICS, CropSettings, RadiomicsSettings
+from featurekit.settings import OUTLINE, RADIOMICS, CropSettings, RadiomicsSettings
 from featurekit.storage import Arrays, from_jsonable
 
 _FAMILY_WEIGHT = 0.5  # so that the eight families together weigh as much as a ResNet's four stages
@@ -66,8 +67,8 @@ class RadiomicsExtractor(BaseExtractor):
     def fingerprint(self) -> tuple[Any, ...]:
         return names.tags("3D"), self._preprocessor
 
-    def description(self) -> str:
-        return f"with {len(names.tags('3D'))} features each"
+    def description(self, region: str) -> str:
+        return f"with {len(names.tags('3D', with_shape=region == OUTLINE))} features each"
 
     def compute(self, material: Arrays) -> Arrays:
         return material
@@ -83,22 +84,27 @@ class RadiomicsExtractor(BaseExtractor):
     ) -> dict[str, Features]:
         """Return the radiomics matrix, with phases concatenated and one block per feature family and phase.
 
-        A phase's texture columns have the 3D tags, unless all of its lesions were measured in 2D.
+        A phase's texture columns have the 3D tags, unless all of its lesions were measured in 2D. Marks give no
+        columns of shape.
         """
-        phases = cohort.phases
-        values = np.full((len(cohort.lesions), len(phases), len(names.tags("3D"))), np.nan)
+        phases, with_shape = cohort.phases, region_kind(cohort, summaries) == OUTLINE
+        width = len(names.tags("3D", with_shape=with_shape))
+        values = np.full((len(cohort.lesions), len(phases), width), np.nan)
         modes: dict[str, set[str]] = {phase: set() for phase in phases}
         for row, lesion in enumerate(cohort.lesions):
             for scan in lesion.scans:
                 arrays = arrays_of_scan(scan)
-                values[row, phases.index(scan.phase)] = arrays["values"]
+                values[row, phases.index(scan.phase)] = arrays["values"][-width:]
                 modes[scan.phase].add(MeasurementRecord.of(arrays).protocol.mode)
         columns = tuple(
             f"{phase}_{tag}" if len(phases) > 1 else tag
             for phase in phases
-            for tag in names.tags("2D" if modes[phase] == {"2D"} else "3D")
+            for tag in names.tags("2D" if modes[phase] == {"2D"} else "3D", with_shape=with_shape)
         )
-        blocks = tuple(Block(size, _FAMILY_WEIGHT / len(phases)) for size in names.family_sizes() * len(phases))
+        blocks = tuple(
+            Block(size, _FAMILY_WEIGHT / len(phases))
+            for size in names.family_sizes(with_shape=with_shape) * len(phases)
+        )
         return {self.name: Features(values.reshape(len(values), -1), columns, blocks)}
 
     def notes(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> list[str]:
@@ -108,7 +114,7 @@ class RadiomicsExtractor(BaseExtractor):
             in_2d = sum(account.protocol.mode == "2D" for account in accounts)
             if 0 < in_2d < len(accounts):
                 notes.append(
-                    f"Radiomics measured {counted(in_2d, 'lesion')} in 2D (outlines in one slice, or slices over "
+                    f"Radiomics measured {counted(in_2d, 'lesion')} in 2D (regions in one slice, or slices over "
                     f"{THICKEST_SLICE:g} mm) and {len(accounts) - in_2d:,} in 3D. Their features were pooled, "
                     "although they are not wholly comparable."
                 )
@@ -136,9 +142,9 @@ class RadiomicsExtractor(BaseExtractor):
             if (phase, protocol) in large_single_slice or count >= _MIN_PROTOCOL_SHARE * totals[phase]
         )
 
-    def methods_sentences(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> list[str]:
+    def methods_sentences(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays], region: str) -> list[str]:
         """Return sentences for a paper's Methods on how this cohort's radiomics were computed."""
-        return methods_text.sentences(_accounts_by_phase(cohort, arrays_of_scan))
+        return methods_text.sentences(_accounts_by_phase(cohort, arrays_of_scan), with_shape=region == OUTLINE)
 
 
 def _accounts_by_phase(cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> dict[str, list[MeasurementRecord]]:

@@ -22,7 +22,7 @@ from featurekit.storage import Arrays
 DEFINITIONS = 2
 _SINGLE_SLICE_VERSION = 2  # version 1 measured an outline in one slice as a solid, and took any bin width
 _SMALL_MILLIMETRES, _SMALL_SLICES = 10.0, 3  # a lesion no wider than either may well lie wholly in one slice
-NO_MASK = "Radiomics measures inside an outline, and there are no masks. Add masks, or use a backbone alone."
+NO_MASK = "Radiomics measures inside an outline, and there are no masks. Add masks or marks, or use a backbone alone."
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class MeasurementRecord:
         return msgspec.json.decode(arrays["account"].tobytes(), type=cls)
 
     def to_arrays(self, values: dict[str, float]) -> Arrays:
-        """Return the arrays to cache for a lesion: its feature values (NaN if `values` is empty) and this record."""
-        row = [values[tag] if values else np.nan for tag in names.tags(self.protocol.mode)]
+        """Return the arrays to cache for a lesion: its feature values (NaN where `values` has none) and this record."""
+        row = [values.get(tag, np.nan) for tag in names.tags(self.protocol.mode)]
         return {"values": np.array(row, float), "account": np.frombuffer(msgspec.json.encode(self), np.uint8)}
 
 
@@ -78,7 +78,7 @@ def measure(
 ) -> Arrays:
     """Return a lesion's features and `MeasurementRecord` as arrays. All are NaN if it cannot be measured."""
     is_current = definitions >= _SINGLE_SLICE_VERSION
-    image, upright_mask = reorient(image, mask, along_outline=is_current)
+    image, upright_mask = reorient(image, mask, along_outline=is_current and not mask.mark)
     assert upright_mask is not None
     protocol = protocol_for(settings, image, modality, phase)
     if is_current and len(upright_mask.voxels) == 1:
@@ -101,19 +101,23 @@ def measure(
     except UnmeasurableError as error:
         return MeasurementRecord(protocol, error.cause, str(error)).to_arrays({})
     account = MeasurementRecord(protocol, small=protocol.section and _is_small(image, upright_mask))
-    return account.to_arrays(region_features(region, levels, protocol))
+    return account.to_arrays(region_features(region, levels, protocol, with_shape=not mask.mark))
 
 
-def region_features(region: Region, levels: np.ndarray, protocol: Protocol) -> dict[str, float]:
-    """Return every feature of a preprocessed lesion, keyed by its IBSI tag."""
-    return (
-        morphology.measure(
-            region.mask, region.steps, region.intensities, region.intensity_mask, section=protocol.section
-        )
-        | statistics.measure(region.intensities[region.intensity_mask])
+def region_features(
+    region: Region, levels: np.ndarray, protocol: Protocol, *, with_shape: bool = True
+) -> dict[str, float]:
+    """Return the features of a preprocessed lesion, keyed by their IBSI tags. A mark has no shape of its lesion."""
+    features = (
+        statistics.measure(region.intensities[region.intensity_mask])
         | histogram.measure(levels[region.intensity_mask])
         | texture.measure(levels, protocol.mode)
     )
+    if with_shape:
+        features |= morphology.measure(
+            region.mask, region.steps, region.intensities, region.intensity_mask, section=protocol.section
+        )
+    return features
 
 
 def _training_protocol(own: Protocol, trained: Sequence[Protocol], image: Volume, mask: Mask) -> Protocol:
@@ -128,7 +132,7 @@ def _training_protocol(own: Protocol, trained: Sequence[Protocol], image: Volume
         )
     if matching := [protocol for protocol in same_unit if protocol.section == own.section]:
         return matching[0]
-    if own.section and _is_small(image, mask):
+    if mask.mark or (own.section and _is_small(image, mask)):  # a mark's slices depend on their thickness alone
         return own
     drawn = ("in one slice", "in all their slices") if own.section else ("in several slices", "in one slice")
     raise UnmeasurableError(

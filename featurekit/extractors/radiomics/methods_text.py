@@ -10,11 +10,12 @@ from featurekit.extractors.radiomics.measuring import MeasurementRecord
 from featurekit.extractors.radiomics.protocol import Protocol
 
 
-def sentences(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]]) -> list[str]:
+def sentences(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]], *, with_shape: bool = True) -> list[str]:
     """Return the Methods sentences on preprocessing and features. Phases with the same protocol share theirs."""
+    count, morphology = len(names.tags("3D", with_shape=with_shape)), "morphology, " if with_shape else ""
     text = [
-        f"We computed {len(names.tags('3D'))} radiomics features of each {_noun(accounts_by_phase)} as the Image "
-        "Biomarker Standardisation Initiative (IBSI) defines them: morphology, intensity statistics, the intensity "
+        f"We computed {count} radiomics features of each {_noun(accounts_by_phase)} as the Image "
+        f"Biomarker Standardisation Initiative (IBSI) defines them: {morphology}intensity statistics, the intensity "
         "histogram, and the co-occurrence, run length, size zone, grey tone difference and dependence matrices, "
         "without image filters."
     ]
@@ -36,7 +37,7 @@ def sentences(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]]) -> l
         text += [
             f"{subject} {_describe_resampling(protocol)}.",
             "Intensities were treated in the same way." if intensities == before else intensities,
-            _describe_texture(protocol),
+            _describe_texture(protocol, with_shape),
         ]
         before = intensities
     return text + unmeasured_notes(accounts_by_phase)
@@ -53,8 +54,8 @@ def unmeasured_notes(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]
 
 
 def _noun(accounts_by_phase: Mapping[str, Sequence[MeasurementRecord]]) -> str:
-    """Return "lesion", or "outline" if there are several phases, since a lesion is then measured once in each."""
-    return "lesion" if len(accounts_by_phase) == 1 else "outline"
+    """Return "lesion", or "region" if there are several phases, since a lesion is then measured once in each."""
+    return "lesion" if len(accounts_by_phase) == 1 else "region"
 
 
 def _describe_resampling(protocol: Protocol) -> str:
@@ -89,7 +90,9 @@ def _describe_intensities(protocol: Protocol) -> str:
     return f"Intensities were {', and '.join(steps)}."
 
 
-def _describe_texture(protocol: Protocol) -> str:
+def _describe_texture(protocol: Protocol, with_shape: bool) -> str:
+    if protocol.section and not with_shape:
+        return "The region lay in one slice, so texture was computed in 2D."
     if protocol.section:
         return (
             "The outline lay in one slice, so texture and shape were computed in 2D, with its area and perimeter in "

@@ -9,17 +9,17 @@ MODES = ("3D", "2D")
 
 
 @functools.cache
-def tags(mode: str) -> tuple[str, ...]:
-    """Return the IBSI tags of all features in column order, for the mode "2D" or "3D".
+def tags(mode: str, *, with_shape: bool = True) -> tuple[str, ...]:
+    """Return the IBSI tags of all features in column order, for the mode "2D" or "3D". Those of shape come first.
 
     Both modes have the same features in the same order. Only the texture tags differ.
     """
-    return (*morphology.TITLES, *statistics.TITLES, *histogram.TITLES, *texture.tags(mode))
+    return (*(morphology.TITLES if with_shape else ()), *statistics.TITLES, *histogram.TITLES, *texture.tags(mode))
 
 
-def family_sizes() -> list[int]:
+def family_sizes(*, with_shape: bool = True) -> list[int]:
     """Return the number of features in each family, in the order of `tags`. A tag begins with its family."""
-    families = itertools.groupby(tags(MODES[0]), key=lambda tag: tag.partition("_")[0])
+    families = itertools.groupby(tags(MODES[0], with_shape=with_shape), key=lambda tag: tag.partition("_")[0])
     return [len(list(members)) for _, members in families]
 
 

@@ -6,14 +6,20 @@ from importlib import import_module
 from operator import or_
 from pathlib import Path
 
+import numpy as np
+
 from featurekit.errors import InputError
 from featurekit.imaging.files import list_files, reporting_decode_errors, require_exists
 from featurekit.imaging.images import reader_of
+from featurekit.imaging.marks.drawing import diameter_between
 from featurekit.imaging.masks.nifti_forms import draw_with_either_affine
 from featurekit.imaging.masks.structures import MaskFile, absent_labels, select_structures
+from featurekit.imaging.orientation import reorient
 from featurekit.imaging.volume import Mask, Volume
+from featurekit.settings import CLICK
 
 IMAGEJ_ENDINGS = (".roi", ".zip")
+MARKUPS_ENDINGS = (".mrk.json", ".fcsv")
 #: DICOM modality -> the module of this package whose `read(path)` opens it.
 DICOM_READERS = {"SEG": "dicom_seg", "RTSTRUCT": "rtstruct"}
 
@@ -54,9 +60,19 @@ def read_mask(path: Path, image: Volume, roi: str = "") -> Mask:
                 "or overlaps no voxel's centre. Check that the two belong together and kept their geometry."
             )
         masks.append(mask)
-    union = reduce(or_, masks)
+    union = _joined(masks, image, path)
     notes = tuple(f"the mask has no label {label}, so the other labels of `roi` are used" for label in absent)
     return replace(union, notes=union.notes + notes)
+
+
+def _joined(masks: list[Mask], image: Volume, path: Path) -> Mask:
+    """The union of outlines, or the diameter between two points."""
+    marks = [mask.mark for mask in masks if mask.mark]
+    if len(masks) == 1 or not marks:
+        return reduce(or_, masks)
+    if [mask.kind for mask in masks] != [CLICK, CLICK]:
+        raise InputError(f"{path}: + joins outlines, or two points as the ends of a diameter. Set `roi` to one mark.")
+    return diameter_between(image, reorient(image, None)[0].index_to_patient(np.array([mark.centre for mark in marks])))
 
 
 def _reader(path: Path) -> str:
@@ -66,6 +82,8 @@ def _reader(path: Path) -> str:
         return {"nrrd": "slicer", "picture": "picture"}.get(reader, "labelmap")
     if path.suffix.lower() in IMAGEJ_ENDINGS:
         return "imagej"
+    if path.name.lower().endswith((*MARKUPS_ENDINGS, ".json")):
+        return "markups"
     from featurekit.imaging.dicom.headers import read_header
 
     header = read_header(path) if path.is_file() else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from featurekit.errors import InputError
 from featurekit.imaging.images import reader_of
+from featurekit.imaging.marks.drawing import outline_or_click
 from featurekit.imaging.masks.grids import GridMatch, compare_grids
 from featurekit.imaging.masks.nifti_forms import place_by_best_affine
 from featurekit.imaging.masks.resample import resample_mask
@@ -25,7 +26,7 @@ def align_mask(image: Volume, grid: Volume, mask: Mask | None) -> Mask | None:
         return None
     if image.placed and grid.placed:
         return place_by_best_affine(image, grid, partial(_by_geometry, mask=mask))
-    if _has_exif_transform(image) or _has_exif_transform(grid):
+    if has_exif_transform(image) or has_exif_transform(grid):
         return _by_exif(image, grid, mask)
     return _by_index(image, grid, mask)
 
@@ -76,7 +77,7 @@ def _by_index(image: Volume, grid: Volume, mask: Mask) -> Mask | None:
             f"aligned, since {lacking.name} has no geometry. Save the mask at the image's size."
         )
     if image.shape[0] == 1 or not (image.instance_uids or grid.instance_uids):
-        return mask
+        return outline_or_click(image, mask)
     if image.stack_order is None or (image.placed and not grid.path.name.lower().endswith((".tif", ".tiff"))):
         raise InputError(
             f"{lacking} has no geometry, so the order of the mask's slices against the DICOM series is unknown. "
@@ -84,10 +85,11 @@ def _by_index(image: Volume, grid: Volume, mask: Mask) -> Mask | None:
         )
     voxels = np.zeros((image.shape[0], *mask.voxels.shape[1:]), bool)
     voxels[list(image.stack_order[mask.box[0]])] = mask.voxels
-    return Mask.trimmed(mask.start * [0, 1, 1], voxels, mask.notes)
+    in_order = Mask.trimmed(mask.start * [0, 1, 1], voxels, mask.notes)
+    return in_order and outline_or_click(image, in_order)
 
 
-def _has_exif_transform(volume: Volume) -> bool:
+def has_exif_transform(volume: Volume) -> bool:
     """Whether a volume is a picture that its EXIF orientation, held in its affine, rotates or mirrors."""
     as_stored = np.array_equal(np.sign(volume.affine[:3, :3]), UNPLACED[:3, :3])
     return not as_stored and reader_of(volume.path) == "picture"
@@ -102,10 +104,10 @@ def _by_exif(image: Volume, grid: Volume, mask: Mask) -> Mask | None:
     if compare_grids(shown_image, shown_grid) < GridMatch.EXTENT:
         return _by_index(image, grid, mask)
     as_shown = resample_mask(shown_image, shown_grid.affine, mask)
-    if as_shown is None or _has_exif_transform(grid) or image.shape != grid.shape:
-        return as_shown
+    if as_shown is None or has_exif_transform(grid) or image.shape != grid.shape:
+        return as_shown and (outline_or_click(image, as_shown) if as_shown.mark else as_shown)
     if np.array_equal(as_shown.start, mask.start) and np.array_equal(as_shown.voxels, mask.voxels):
-        return mask
+        return outline_or_click(image, mask)
     raise InputError(
         f"{image.path} is rotated or mirrored by its EXIF orientation, and {grid.path} fits it both as shown and as "
         "stored. Open the image in the program in which the mask was drawn, and save it from there as BMP or "
@@ -116,7 +118,7 @@ def _by_exif(image: Volume, grid: Volume, mask: Mask) -> Mask | None:
 def _as_shown(volume: Volume) -> Volume:
     """The volume with pixels of size 1, and the top left one of the picture as it is shown at the origin."""
     affine = UNPLACED.copy()
-    if _has_exif_transform(volume):
+    if has_exif_transform(volume):
         affine[:3, :3] = np.sign(volume.affine[:3, :3])
         affine[:2, 3] = -np.minimum(affine[:2, :3], 0) @ (np.array(volume.shape) - 1)
     return replace(volume, affine=affine)

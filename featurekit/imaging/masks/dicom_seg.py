@@ -11,6 +11,7 @@ from featurekit.imaging.dicom.headers import Frame, frames_of, functional_group,
 from featurekit.imaging.dicom.pixels import stored_pixels
 from featurekit.imaging.dicom.positions import normal_of, plane_to_affine
 from featurekit.imaging.limits import check_shape
+from featurekit.imaging.marks.drawing import outline_or_click
 from featurekit.imaging.masks.references import check_not_truncated, mask_file_with_references
 from featurekit.imaging.masks.resample import resample_mask
 from featurekit.imaging.masks.structures import MaskFile, Structure
@@ -39,7 +40,7 @@ def _draw(dataset: pydicom.Dataset, number: int, path: Path, image: Volume) -> M
         return None
     if not (image.placed and all(frame.position and frame.orientation and frame.spacing for frame in frames)):
         if image.shape == (1, dataset.Rows, dataset.Columns) and len(drawn) == 1:
-            return drawn[0][1]
+            return outline_or_click(image, drawn[0][1])
         raise InputError(f"{path} or {image.path} has no geometry, so they cannot be aligned. Export both with it.")
     affine = plane_to_affine(drawn[0][0], _step(dataset, frames, image))
     offsets = (np.array([frame.position for frame, _ in drawn]) - affine[:3, 3]) @ np.linalg.inv(affine[:3, :3]).T

@@ -1,9 +1,13 @@
-"""Reading ImageJ's .roi files and RoiSet.zip. Coordinates are pixels of the image as stored, from its corner."""
+"""Reading ImageJ's .roi files and RoiSet.zip. Coordinates are pixels of the image as stored, from its corner.
+
+Points and straight lines are marks, whose coordinates count from the centre of the first pixel.
+"""
 
 import math
 import re
 import zipfile
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +16,7 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
 from featurekit.errors import InputError
 from featurekit.imaging.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_MEMBERS
+from featurekit.imaging.marks.drawing import click_at, diameter_between
 from featurekit.imaging.masks.polygons import Outlines, rasterise_slices
 from featurekit.imaging.masks.structures import MaskFile, Structure
 from featurekit.imaging.volume import Mask, Volume
@@ -30,10 +35,14 @@ _PIXEL_CENTRE = np.array([0.5 - 1e-7, 0.5 - 1e-4])
 def read(path: Path) -> MaskFile:
     """Open an ImageJ .roi file or a zip of them, and group its ROIs into structures.
 
-    ROIs of one name make one structure, and so do unnamed ones that each have a slice to themselves.
+    ROIs of one name make one structure, and so do unnamed ones that each have a slice to themselves. A file
+    without outlines has a structure for each point and line.
     """
     rois = _rois(path)
-    rois = [roi for roi in rois if roi.roitype in _AREAS] or rois
+    if not any(roi.roitype in _AREAS for roi in rois):
+        marks = [(roi.name, draw) for roi in rois for draw in _marks(roi, path)]
+        return MaskFile([Structure(name, str(n), draw) for n, (name, draw) in enumerate(marks, 1)])
+    rois = [roi for roi in rois if roi.roitype in _AREAS]
     unnamed = [roi for roi in rois if _AUTOMATIC_NAME.fullmatch(roi.name)]
     on_separate_slices = len({_position(roi) for roi in unnamed}) == len(unnamed) > 1
     groups: dict[str, list[ImagejRoi]] = defaultdict(list)
@@ -81,20 +90,37 @@ def _draw(rois: list[ImagejRoi], path: Path, image: Volume) -> Mask | None:
     """Rasterise ROIs onto the image's grid, or return None if they cover no voxel."""
     slices: dict[int, list[Outlines]] = defaultdict(list)
     for roi in rois:
-        if roi.roitype not in _AREAS:
-            raise InputError(f"{path} is a {roi.roitype.name.lower()} ROI, which encloses no area. Draw an outline.")
         outlines = [np.asarray(points, float)[:, ::-1] - _PIXEL_CENTRE for points in _outlines(roi, path)]
-        slices[_slice(roi, path, image)].append(outlines)
+        slices[_slice(roi, _position(roi), path, image)].append(outlines)
     if image.shape[0] == 1 and len({_position(roi) for roi in rois}) > 1:
         raise InputError(f"{path} outlines several slices, but {image.path} is one. Name the whole stack as the image.")
     return rasterise_slices(slices, image.shape)
 
 
-def _slice(roi: ImagejRoi, path: Path, image: Volume) -> int:
-    """Return the index of the image slice that an ROI was drawn on."""
+def _marks(roi: ImagejRoi, path: Path) -> list[Callable[[Volume], Mask]]:
+    """How to draw each point of an ROI, or its line."""
+    points = np.asarray(roi.coordinates(), float)[:, ::-1]
+
+    def draw(position: int, ends: np.ndarray, image: Volume) -> Mask:
+        if roi.roitype not in (ROI_TYPE.POINT, ROI_TYPE.LINE):
+            raise InputError(
+                f"{path} is a {roi.roitype.name.lower()} ROI, which encloses no area. Draw an outline, a straight line "
+                "or a point."
+            )
+        in_patient = image.index_to_patient(np.insert(ends, 0, _slice(roi, position, path, image), axis=1))
+        return click_at(image, in_patient[0]) if len(ends) == 1 else diameter_between(image, in_patient)
+
+    if roi.roitype != ROI_TYPE.POINT:
+        return [partial(draw, _position(roi), points)]
+    # The multi-point tool keeps a slice for each point.
+    positions = [0] * len(points) if roi.counter_positions is None else roi.counter_positions.tolist()
+    return [partial(draw, position or _position(roi), point[None]) for position, point in zip(positions, points)]
+
+
+def _slice(roi: ImagejRoi, position: int, path: Path, image: Volume) -> int:
+    """Return the index of the image slice that ImageJ shows at a position of its stack, counted from 1."""
     if image.shape[0] == 1:
         return 0
-    position = _position(roi)
     if not 1 <= position <= image.shape[0]:
         cause = f"is on slice {position}" if position else "does not say which slice it is on"
         raise InputError(

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from featurekit.errors import InputError
+from featurekit.imaging.marks.mark import MisplacedMarkError
 from featurekit.imaging.masks.grids import GridMatch, compare_grids, displacement
 from featurekit.imaging.masks.structures import with_note
 from featurekit.imaging.volume import Mask, Volume
@@ -44,11 +45,18 @@ def place_by_best_affine(image: Volume, grid: Volume, place: Callable[[Volume, V
 def draw_with_either_affine(image: Volume, draw: Callable[[Volume], Mask | None]) -> Mask | None:
     """Return `draw(image)`, and raise InputError if the image's qform and sform give different masks.
 
-    This is for outlines in patient space, which have no grid that could show which form they were drawn with. A form
-    under which the mask misses the image is ignored.
+    This is for outlines and marks in patient space, which have no grid that could show which form they were drawn
+    with. A form under which the mask misses the image is ignored.
     """
-    sform, *qforms = _credible_forms(image)
-    return _agreed([draw(sform), *(with_note(draw(qform), BY_QFORM) for qform in qforms)], image)
+    masks, misses = [], []
+    for form in _credible_forms(image):
+        try:
+            masks.append(draw(form) if form is image else with_note(draw(form), BY_QFORM))
+        except MisplacedMarkError as error:
+            misses.append(error)
+    if not masks:
+        raise misses[0]
+    return _agreed(masks, image)
 
 
 def _forms(volume: Volume) -> list[Volume]:

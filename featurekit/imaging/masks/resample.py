@@ -1,9 +1,12 @@
 """Resampling a mask from its own grid to an image's, by nearest neighbour."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
+from featurekit.imaging.marks.drawing import click_at
+from featurekit.imaging.marks.mark import MisplacedMarkError
 from featurekit.imaging.masks.structures import PARTLY_OUTSIDE
 from featurekit.imaging.volume import Mask, Volume, box_between
 
@@ -16,8 +19,11 @@ _SAME_GRID = 0.01  # voxels
 def resample_mask(image: Volume, affine: np.ndarray, mask: Mask) -> Mask | None:
     """Resample a mask, whose grid has the given affine, to the image's grid by nearest neighbour.
 
-    An image voxel is inside if its centre falls in a voxel of the mask. Returns None if none does.
+    An image voxel is inside if its centre falls in a voxel of the mask. Returns None if none does. A mask of one voxel
+    is a click at that voxel's centre, however coarse either grid is.
     """
+    if mask.voxels.size == 1:
+        return _click(image, affine[:3, :3] @ mask.start + affine[:3, 3], mask.notes)
     shape = np.array(mask.voxels.shape)
     to_image = np.linalg.inv(image.affine) @ affine
     to_image[:3, 3] += to_image[:3, :3] @ mask.start
@@ -45,6 +51,13 @@ def resample_mask(image: Volume, affine: np.ndarray, mask: Mask) -> Mask | None:
         nearest = [np.rint(in_plane[axis] + to_mask[axis, 0] * index).clip(-1, shape[axis]) for axis in range(3)]
         plane[:] = padded[tuple(axis.astype(np.intp) + 1 for axis in nearest)]
     return Mask.trimmed(start, voxels, notes)
+
+
+def _click(image: Volume, point: np.ndarray, notes: tuple[str, ...]) -> Mask | None:
+    try:
+        return replace(click_at(image, point), notes=notes)
+    except MisplacedMarkError:
+        return None
 
 
 def _extends_outside(image: Volume, mask: Mask, to_image: np.ndarray, corners: np.ndarray) -> bool:

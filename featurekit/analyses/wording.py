@@ -75,10 +75,11 @@ def model_name(model: ModelSpec, outcome: Outcome, *, with_size: bool = False) -
 
 def size_measures(record: Record[Any]) -> str:
     """The measures of lesion size that a study has, in words. Whole images and clicks have none."""
-    names = SIZE_NAMES.get(record.mark or OUTLINE, ()) if record.counts.masked else ()
+    if not (record.counts.masked and (names := SIZE_NAMES.get(record.mark or OUTLINE))):
+        return ""
     measures = in_words(name.removeprefix("log_").replace("_", " ") for name in names)
     owner = "the box's " if record.mark in (BOX, RECTANGLE) else ""
-    return f"the logarithm{'s' if names[1:] else ''} of {owner}{measures}" if names else ""
+    return f"the logarithm{'s' if names[1:] else ''} of {owner}{measures}"
 
 
 def takes_size(record: Record[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""The one kind of region, an outline or a kind of mark, that all lesions of a study must have."""
+"""The one kind of region, an outline or a kind of mark, that a study's lesions must share, and its checks."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,11 @@ from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.errors import CohortError, Problem, describe_rows
 from featurekit.imaging.marks.mark import KINDS
+from featurekit.imaging.marks.placement import IN_AIR
 from featurekit.settings import CLICK, OUTLINE
 
 _MOST_MISPLACED, _FEW_SLIPS = 0.05, 2  # a share of the marks, and a number that is allowed in any cohort
+_ALL_MISREAD = "The coordinates of all may be misread: check --coordinates, and look at the marks in check.html."
 
 
 def region_kind(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> str:
@@ -21,7 +23,7 @@ def region_kind(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> str:
 
 
 def region_problems(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> list[Problem]:
-    """A problem if the lesions have several kinds of region, or if an option for marks has no effect on theirs."""
+    """A problem if the lesions have several kinds of region, an option for marks has no effect, or many lie in air."""
     rows = _rows_by_kind(cohort, summaries)
     if len(rows) != 1:
         return [_mixed(rows)] if rows else []
@@ -34,20 +36,31 @@ def region_problems(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> li
         ]
     if settings.allow_air and all(summaries[scan].facts.drawn == OUTLINE for scan in cohort.scans if scan in summaries):
         return [Problem("--allow-air is for marks, and each lesion was outlined. Leave it out, also of study.toml.")]
-    return []
+    return _in_air(cohort, summaries)
 
 
 def misread_coordinates(cohort: Cohort, failures: Sequence[Problem]) -> list[Problem]:
-    """A problem if so many marks are misplaced that the others are likely to be too, though they lie on tissue."""
-    misplaced = sum(problem.misplaced for problem in failures)
-    if misplaced <= max(_MOST_MISPLACED * len(cohort.scans), _FEW_SLIPS):
+    """A problem if so many marks were refused that the others are likely to be misplaced too."""
+    rows = [problem.row or 0 for problem in failures if problem.misplaced]
+    if len(rows) <= _FEW_SLIPS or not _are_many(rows, cohort):
         return []
-    message = (
-        f"{misplaced:,} of {len(cohort.scans):,} marks lie where no lesion can, so the coordinates of all may be "
-        "misread, and --skip-bad does not leave these out. Check --coordinates, and look at the marks with "
-        "`featurekit check`. If only these are wrong, correct or remove their rows."
-    )
-    return [Problem(message)]
+    remedy = "If only these are wrong, correct or remove their rows, since --skip-bad does not leave so many out."
+    return [Problem(f"The marks of {describe_rows(rows)} lie where no lesion can. {_ALL_MISREAD} {remedy}")]
+
+
+def _in_air(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> list[Problem]:
+    """A problem if more marks seem to lie in air than cavities and ground glass explain."""
+    rows = [scan.row for scan in cohort.scans if scan in summaries and IN_AIR in summaries[scan].facts.notes]
+    if not _are_many(rows, cohort):
+        return []
+    remedy = "If they are meant to lie there, say --allow-air."
+    return [Problem(f"The marks of {describe_rows(rows)} lie in air or aerated lung. {_ALL_MISREAD} {remedy}")]
+
+
+def _are_many(rows: Sequence[int], cohort: Cohort) -> bool:
+    """Whether these rows are more than a few slips, or else most of a very small cohort."""
+    count = len(cohort.scans)
+    return len(rows) > min(max(_MOST_MISPLACED * count, _FEW_SLIPS), count / 2)
 
 
 def _rows_by_kind(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> dict[str, list[int]]:

@@ -12,6 +12,7 @@ from featurekit.cohort.covariates import Covariate
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.manifest import read_cohort
 from featurekit.cohort.reading import ScanSummary
+from featurekit.cohort.region_kinds import region_problems
 from featurekit.cohort.table import FeatureTable, read_table
 from featurekit.errors import InputError, Problem, listed
 from featurekit.extractors.base import BaseExtractor
@@ -102,6 +103,7 @@ def _from_images(saved: SavedModel, cohort: Cohort, folder: Path, settings: Sett
     summaries = extraction.summaries
     failures = [*extraction.failures, *compatibility.incompatible_scans(images, summaries)]
     cohort = checks.exclude_unreadable(cohort, failures, settings.cohort.skip_bad)
+    cohort.with_problems(region_problems(cohort, summaries)).raise_on_errors()
     if isinstance(stored := saved.description.main_extractor, StoredNetwork):
         from featurekit.training.sequences import apply_saved
 

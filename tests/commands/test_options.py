@@ -26,7 +26,8 @@ STATED = {
     "penalty": "1se", "l1_ratio": 0.5,
     "horizon": 365, "resample": 0, "bin_width": 5, "bins": 8, "intensity_range": "0..9", "radiomics": True,
     "robustness": True, "drop_unstable": 0.5, "export_inputs": "headline", "categorical": "age", "continuous": "age",
-    "time_unit": "days",
+    "time_unit": "days", "coordinates": "voxel", "slice_order": "position", "reduce_to": "box", "field_of_view": "40",
+    "allow_air": True,
 }  # fmt: skip
 #: Settings that reach their stage under another name.
 READ_AS = {"label_column": "columns", "id_column": "columns"}

@@ -1,4 +1,4 @@
-"""Refusing a mark that lies in air or outside the body, as marks do whose coordinates were misread."""
+"""Finding marks that lie in air or outside the body, as they do when their coordinates are misread."""
 
 import numpy as np
 
@@ -6,9 +6,11 @@ from featurekit.imaging.marks.mark import CHECK_COORDINATES, Mark, MisplacedMark
 from featurekit.imaging.orientation import reorient
 from featurekit.imaging.volume import Volume
 
-_LEAST_RADIUS_MM = 3.0  # by which a mark may miss a small lesion
-_BRIGHT = 90  # the percentile that stands for what is under a mark, so that the wall of a cavity counts
-_AERATED = -750  # Hounsfield units; nearly all ground glass is denser
+#: The note on a mark that may have missed its lesion. A few such marks are in cavities or on faint ground glass.
+IN_AIR = "the mark seems to lie in air or aerated lung; see in check.html that it is on the lesion"
+_NEAR_MM, _FAR_MM = 3.0, 10.0  # from a mark's centre: within which it should have tissue, and within which it must
+_BRIGHT = 90  # the percentile that stands for a region, so that the wall of a cavity counts
+_AERATED, _AIR = -750, -940  # Hounsfield units
 _BACKGROUND = 0.35  # of the way from a slice's lowest value to its mean
 
 
@@ -20,42 +22,45 @@ def marked_slice(image: Volume, mark: Mark) -> np.ndarray:
     return section.astype(np.float32) * (-1 if image.inverted else 1)
 
 
-def require_tissue(image: Volume, mark: Mark, modality: str) -> None:
-    """Raise MisplacedMarkError if a mark is outside the body, or on CT in air or aerated lung."""
+def check_placement(image: Volume, mark: Mark, modality: str) -> tuple[str, ...]:
+    """Return a note if a mark seems to lie in air, and raise MisplacedMarkError if no tissue is near it at all."""
     section = marked_slice(image, mark)
-    values = _under(section, mark)
-    level = np.percentile(values, _BRIGHT) if values.size else -np.inf
-    if _is_outside_body(section, mark, level):
-        place = "outside the body"
-    elif modality == "CT" and not (image.display_values or image.inverted) and level < _AERATED:
-        place = f"in air or aerated lung ({np.median(values):.0f} HU)"
-    else:
-        return
+    # CT that has lost its intercept has no negative values, and is judged as any other image is.
+    in_hounsfield = modality == "CT" and not (image.display_values or image.inverted) and (section < 0).any()
+
+    def is_in_air(radius: float, lowest_tissue: float) -> bool:
+        brightness = _brightness(section, mark, radius)
+        return brightness < lowest_tissue if in_hounsfield else _is_outside_body(section, mark, brightness)
+
+    if not is_in_air(_NEAR_MM, _AERATED):
+        return ()
+    if not is_in_air(_FAR_MM, _AIR):
+        return (IN_AIR,)
     raise MisplacedMarkError(
-        f"The mark lies {place} in {image.path}. {CHECK_COORDINATES} If it is meant to lie there, say --allow-air."
+        f"The mark lies in air or outside the body in {image.path}. {CHECK_COORDINATES} If it is meant to lie there, "
+        "say --allow-air."
     )
 
 
-def _under(section: np.ndarray, mark: Mark) -> np.ndarray:
-    """The values that were scanned within a mark's ellipse."""
-    radii = np.maximum(np.maximum(mark.size[1:] / 2, _LEAST_RADIUS_MM) / mark.spacing[1:], 1)
+def _brightness(section: np.ndarray, mark: Mark, least_radius: float) -> float:
+    """A high percentile of the values within a mark's ellipse, or minus infinity if nothing was scanned there."""
+    radii = np.maximum(np.maximum(mark.size[1:] / 2, least_radius) / mark.spacing[1:], 1)
     down, along = (((np.arange(section.shape[axis]) - mark.voxel[1 + axis]) / radii[axis]) ** 2 for axis in (0, 1))
     rows, columns = np.flatnonzero(down <= 1), np.flatnonzero(along <= 1)
     values = section[np.ix_(rows, columns)][down[rows, None] + along[columns] <= 1]
-    return values[np.isfinite(values)]
+    values = values[np.isfinite(values)]
+    return float(np.percentile(values, _BRIGHT)) if values.size else -np.inf
 
 
-def _is_outside_body(section: np.ndarray, mark: Mark, level: float) -> bool:
+def _is_outside_body(section: np.ndarray, mark: Mark, brightness: float) -> bool:
     """Whether a mark is as dark as the background, and has no tissue in two of the four directions from it.
 
     A dark lesion, such as a cyst, has tissue all around.
     """
-    scanned = section[np.isfinite(section)]
-    if level == -np.inf:
+    if brightness == -np.inf:
         return True
+    scanned = section[np.isfinite(section)]
     background = scanned.min() + _BACKGROUND * (scanned.mean() - scanned.min())
-    if level > background:
-        return False
     _, row, column = mark.voxel
     rays = [section[row, :column], section[row, column:], section[:row, column], section[row:, column]]
-    return sum(not (ray > background).any() for ray in rays) >= 2
+    return brightness <= background and sum(not (ray > background).any() for ray in rays) >= 2

@@ -40,7 +40,7 @@ _MASKS = ("own", "shared", "none")
     roi_label=Option("Give the structures of this name a label of their own, as in Wall=normal.", "NAME=LABEL"),
     masks=Option(
         "Use each mask or mark on the series that it was drawn on (own), on all of the patient's series that are "
-        "aligned with it (shared), or study whole images (none).",
+        "aligned with it (shared), or leave out all mask files (none).",
         choices=_MASKS,
     ),
     manifest=Option("The .csv file to write.", "FILE"),
@@ -93,7 +93,7 @@ def scan(
         Give the structures of this name a label of their own, as in Wall=normal.
     masks : str, default 'own'
         Use each mask or mark on the series that it was drawn on (own), on all of the patient's series that are aligned
-        with it (shared), or study whole images (none). Choose from own, shared, none.
+        with it (shared), or leave out all mask files (none). Choose from own, shared, none.
     manifest : path, default 'manifest.csv'
         The .csv file to write.
     overwrite : bool, default False

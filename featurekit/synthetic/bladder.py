@@ -30,12 +30,15 @@ _LOG_HAZARD_OF_GROWTH = 1.2
 
 
 def write_export(folder: Path, patients: int = 100, seed: int = 0) -> Path:
-    """Write the cohort as DICOM to `folder/export`, and return the path of the `diagnoses.csv` written beside it."""
+    """Write the cohort as DICOM to `folder/export`, and return the path of the `diagnoses.csv` written beside it.
+
+    `marks.csv` has a diameter for each lesion, in DICOM's millimetres.
+    """
     stage_pool = [stage for stage, (count, _) in _STAGES.items() for _ in range(count)]
     stages = np.random.default_rng(seed).permutation(
         [stage_pool[at * len(stage_pool) // patients] for at in range(patients)]
     )
-    rows = []
+    rows, marks = [], []
     for number, stage in enumerate(track(stages, "Writing", patients), 1):
         patient, random = f"SYN{seed}-{number:03}", np.random.default_rng([seed, number])
         volume, contours = _phantom(_STAGES[stage][1], random)
@@ -43,8 +46,18 @@ def write_export(folder: Path, patients: int = 100, seed: int = 0) -> Path:
         write_rtstruct(folder / "export" / patient / "RS.dcm", patient, contours)
         age = round(random.normal(66 + 2 * _STAGES[stage][1], 9))
         rows.append([patient, str(stage), age, *_follow_up(_STAGES[stage][1], random), "yes"])
+        marks.append([patient, str(stage), *_diameter(contours["lesion"]), "yes"])
+    write_csv(
+        folder / "marks.csv", ["patient_id", "stage", "point_x", "point_y", "point_z", "diameter", "synthetic"], marks
+    )
     write_csv(sheet := folder / "diagnoses.csv", ["patient_id", "stage", "age", "time", "event", "synthetic"], rows)
     return sheet
+
+
+def _diameter(contours: list[np.ndarray]) -> list[float]:
+    """The centre and the width of a lesion's middle contour."""
+    contour = contours[len(contours) // 2]
+    return np.append(contour.mean(axis=0), np.ptp(contour, axis=0).max()).round(1).tolist()
 
 
 def _follow_up(growth: float, random: np.random.Generator) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -77,8 +77,6 @@ def scan(
         )
     notes = Notes()
     diagnoses = read_diagnoses(labels.sheets, labels.id_column, labels.label_column, labels.copy, labels.columns, notes)
-    if masks == "none":
-        diagnoses = [replace(row, mark=()) for row in diagnoses]
     if masks == "shared" and any(row.image and row.mask for row in diagnoses):
         raise InputError("The sheet says which image each mask is for, so --masks shared has no effect. Leave it out.")
     roles = FileRoleRules(

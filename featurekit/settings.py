@@ -114,9 +114,9 @@ class MarkSettings:
     )
     slice_order: str = _setting(
         "",
-        "For coordinates in voxels on DICOM: whether slices were counted by instance number, as in a PACS or ImageJ, "
-        "or by position, as in 3D Slicer. It is needed where the two differ.",
-        choices=("instance", "position"),
+        "For coordinates in voxels on DICOM: whether a slice is given by its instance number, as in a PACS, by its "
+        "place in ImageJ's stack, or by its position, as in 3D Slicer. It is needed where these differ.",
+        choices=("instance", "imagej", "position"),
     )
     reduce_to: str = _setting(
         "",

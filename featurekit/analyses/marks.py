@@ -21,10 +21,13 @@ _STANDS_FOR_THE_LESION = {
     RECTANGLE: "The ellipse inscribed in the box stood for the lesion. Where the image had further slices, it was "
     "extended to an ellipsoid as deep as the box's shorter side.",
     DIAMETER: "The sphere on the diameter stood for the lesion, or on a single slice the circle.",
-    CLICK: "The field of view was a square of {side}, centred on the point and the same for every lesion. A network's "
-    "feature maps were pooled with equal weight over three discs around the point, whose diameters were a ninth, a "
-    "third and the whole of that side. Any other measure was taken in a sphere with the middle one of these diameters.",
+    CLICK: "The field of view was a square of {side}, centred on the point and the same for every lesion. A sphere a "
+    "third as wide stood for the lesion.",
 }
+_POOLED_AROUND_A_CLICK = (
+    "The network's feature maps were pooled with equal weight over three discs around the point, whose diameters were "
+    "a ninth, a third and the whole of that side."
+)
 _FROM_AN_OUTLINE = {
     BOX: "A segmentation was reduced to its bounding box.",
     RECTANGLE: "A segmentation was reduced to the bounding box of its largest slice.",
@@ -46,7 +49,7 @@ class Marks(Analysis):
     """The description of a study's marks. It computes and stores nothing."""
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
-        if not (record.images and (kind := record.mark)):
+        if not (record.images and (kind := record.mark_kind)):
             return []
         sentences = [_how_marked(kind, record.counts.drawn)]
         for validation in record.validations:
@@ -62,11 +65,19 @@ class Marks(Analysis):
             _FROM_AN_OUTLINE[kind] if OUTLINE in drawn else "",
             _FROM_A_MARK[kind] if drawn - {OUTLINE} else "",
             _STANDS_FOR_THE_LESION[kind].format(side=side),
+            _POOLED_AROUND_A_CLICK if kind == CLICK and _pools_feature_maps(record) else "",
         )
         return [
             Paragraph(Methods.IMAGING, joined(*sentences), [_READERS]),
             Paragraph(Supplement.PREPROCESSING, details),
         ]
+
+
+def _pools_feature_maps(record: Record[Any]) -> bool:
+    """Whether any model took a backbone's stages, as all but a network that is trained on slices do."""
+    if record.primary.is_network:
+        return bool(record.primary.backbone) and record.model_settings.get("freeze") == "all"
+    return bool(record.primary.backbone or record.backbones)
 
 
 def _how_marked(kind: str, drawn: Mapping[str, int]) -> str:
@@ -77,5 +88,5 @@ def _how_marked(kind: str, drawn: Mapping[str, int]) -> str:
     if len(drawn) == 1:
         (given,) = drawn
         return f"Each lesion had been given {REGION_NAMES[given]}, which was reduced automatically to {name}."
-    counts = in_words(f"{REGION_NAMES[given]} (n = {count:,})" for given, count in drawn.items())
-    return f"The readers had drawn {counts}. So that all were alike, each was reduced automatically to {name}."
+    counts = in_words(f"{count:,} as {REGION_NAMES[given]}" for given, count in drawn.items())
+    return f"The regions had been drawn in different ways: {counts}. Each was reduced automatically to {name}."

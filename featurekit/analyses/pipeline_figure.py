@@ -16,7 +16,11 @@ from featurekit.report.parts import Figure, Paragraph, Priority
 from featurekit.report.references import is_from_imagenet
 
 _SLICES = {"planes": "Largest section in three planes", "largest": "Largest slice", "all": "Every slice"}
-_SLICES_OF_A_MARK = {"planes": "Three planes through the mark", "largest": "Marked slice", "all": "Every slice"}
+_SLICES_OF_A_MARK = {
+    "planes": "Up to three planes through the mark",
+    "largest": "Marked slice",
+    "all": "Slices around the mark",
+}
 _SLICES_WITHOUT_MASK = {"planes": "Up to three slices", "largest": "Middle slice", "all": "Every slice"}
 
 
@@ -33,9 +37,9 @@ class PipelineFigure(Analysis):
 def _inputs(record: Record[Any]) -> list[Box]:
     if not (images := record.images):
         return []
-    region = f"Lesion marked by {REGION_NAMES[images.mark]}" if images.mark else "Segmented lesion"
+    region = f"Lesion marked by {REGION_NAMES[images.mark_kind]}" if images.mark_kind else "Segmented lesion"
     entries = [capitalised(images_name(record)), *([region] if images.masked else [])]
-    slices = _SLICES_OF_A_MARK if images.mark else _SLICES if images.masked else _SLICES_WITHOUT_MASK
+    slices = _SLICES_OF_A_MARK if images.mark_kind else _SLICES if images.masked else _SLICES_WITHOUT_MASK
     steps = []
     if record.primary.backbone or record.primary.is_network:
         steps.append(slices[images.crop.slices])

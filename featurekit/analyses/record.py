@@ -290,9 +290,9 @@ class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults
         return self.headline.within_score is not None
 
     @property
-    def mark(self) -> str:
+    def mark_kind(self) -> str:
         """The kind of mark that the lesions had in the place of outlines, if any."""
-        return self.images.mark if self.images else ""
+        return self.images.mark_kind if self.images else ""
 
     @property
     def inputs_name(self) -> str:

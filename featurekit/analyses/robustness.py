@@ -82,7 +82,7 @@ class Robustness(Analysis, kw_only=True):
     outlines: list[OutlineScore]
     features: list[FeatureAgreement] = []  # of radiomics
     dropped: Dropped | None = None
-    mark: str = ""  # the kind, if the lesions had marks in the place of outlines
+    mark_kind: str = ""  # if the lesions had marks in the place of outlines
     notes: list[str] = []
     for_paper: list[str] = []  # the notes without their advice
 
@@ -95,20 +95,20 @@ class Robustness(Analysis, kw_only=True):
             design.dataset, outlines, study.primary_by_fold, design.first_folds, least_icc, study.seed
         )
         assert design.source.images is not None
-        return msgspec.structs.replace(assessed, mark=design.source.images.mark)
+        return msgspec.structs.replace(assessed, mark_kind=design.source.images.mark_kind)
 
     @property
     def noun(self) -> str:
         """What was varied."""
-        return "mark" if self.mark else "outline"
+        return "mark" if self.mark_kind else "outline"
 
     @property
     def source(self) -> str:
         """The other outlines or marks, in words."""
         if self.second_reader:
             return f"a second reader's {self.noun}s"
-        if self.mark:
-            return "moved marks" if self.mark == CLICK else "enlarged, reduced and moved marks"
+        if self.mark_kind:
+            return "moved marks" if self.mark_kind == CLICK else "enlarged, reduced and moved marks"
         return "dilated, eroded and translated outlines"
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
@@ -117,9 +117,9 @@ class Robustness(Analysis, kw_only=True):
             lesions = f"{counted(self.lesions, 'lesion')} of {counted(self.patients, 'patient')}"
             extracted = f"from {self.source} of {lesions}"
             gaps.append(f"Who the second reader was, and whether they were blinded to the first {self.noun}s.")
-        elif self.mark == CLICK:
+        elif self.mark_kind == CLICK:
             extracted = f"after each mark was moved, three times, by {CLICK_ERROR:.0%} of the field of view {_MOVE}"
-        elif self.mark:
+        elif self.mark_kind:
             extracted = (
                 f"after each mark was enlarged, reduced, and moved {_MOVE}, each by {MARK_ERROR:.0%} of its size"
             )
@@ -142,7 +142,9 @@ class Robustness(Analysis, kw_only=True):
                 f" Radiomics features that did not reach an ICC of {self.dropped.least_icc} were dropped inside each "
                 "fold, as judged on its training lesions alone."
             )
-        summary = f"Robustness to the {'marking' if self.mark else 'segmentation'} was assessed with {self.source}."
+        summary = (
+            f"Robustness to the {'marking' if self.mark_kind else 'segmentation'} was assessed with {self.source}."
+        )
         return [Paragraph(Methods.VALIDATION, summary, gaps), Paragraph(Supplement.VALIDATION, text)]
 
     def sections(self, record: Record[Any]) -> list[Section]:

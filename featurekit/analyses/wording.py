@@ -75,10 +75,10 @@ def model_name(model: ModelSpec, outcome: Outcome, *, with_size: bool = False) -
 
 def size_measures(record: Record[Any]) -> str:
     """The measures of lesion size that a study has, in words. Whole images and clicks have none."""
-    if not (record.counts.masked and (names := SIZE_NAMES.get(record.mark or OUTLINE))):
+    if not (record.counts.masked and (names := SIZE_NAMES.get(record.mark_kind or OUTLINE))):
         return ""
     measures = in_words(name.removeprefix("log_").replace("_", " ") for name in names)
-    owner = "the box's " if record.mark in (BOX, RECTANGLE) else ""
+    owner = "the box's " if record.mark_kind in (BOX, RECTANGLE) else ""
     return f"the logarithm{'s' if names[1:] else ''} of {owner}{measures}"
 
 

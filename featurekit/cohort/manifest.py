@@ -20,14 +20,14 @@ from featurekit.cohort.second_reader import SECOND_READER_COLUMNS
 from featurekit.cohort.sheets import Sheet, read_sheet
 from featurekit.cohort.sites import choose_site, names_site, with_test_sites
 from featurekit.cohort.unlisted import read_unlisted
-from featurekit.configuration import MARK_OPTIONS, refuse_options
+from featurekit.configuration import MARK_OPTIONS, OPTIONS, flag_of, given_options, refuse_options
 from featurekit.errors import InputError, Problem, listed
 from featurekit.imaging.marks.coordinates import FIRST_VOXEL
 from featurekit.imaging.marks.field_of_view import parse_field_of_view
 from featurekit.settings import CohortSettings, MarkSettings, Settings
 
 COLUMNS = ("patient_id", "lesion_id", "image", "mask", "roi", "series", "phase", "modality", "label", "site", "split")
-_MAPPABLE = (*COLUMNS, *FOLLOW_UP_COLUMNS, *SECOND_READER_COLUMNS, *MARK_COLUMNS)
+_MAPPABLE = (*COLUMNS, *FOLLOW_UP_COLUMNS, *SECOND_READER_COLUMNS)
 #: The columns that a manifest cannot do without, and what to do where one is missing.
 _REQUIRED = {
     "patient_id": "Say which column has the patient IDs, with --column patient_id=HEADER.",
@@ -60,8 +60,14 @@ def read_cohort(settings: Settings) -> Cohort:
         parse_field_of_view(settings.marks.field_of_view)  # a slip is the user's error, and not every row's
     cohort = read_manifest(settings.manifest, settings.cohort, settings.marks)
     if not any(scan.mark for scan in cohort.scans) and all(problem.warning for problem in cohort.problems):
-        why = "is for marks in the columns point_x and point_y, which --column can name, and this sheet uses none"
-        refuse_options(settings, ["coordinates", "slice_order"], why)
+        given = given_options(settings)
+        idle = [flag_of(name, OPTIONS[name]) for name in ("coordinates", "slice_order") if name in given]
+        idle += [f"--column {name}=" for name in MARK_COLUMNS if given.get("columns", {}).get(name)]
+        if idle:
+            raise InputError(
+                f"{idle[0]} is for marks in a sheet, and this one uses none. If it has their coordinates, name those "
+                "columns, as in --column point_x=HEADER --column point_y=HEADER. If not, leave it out."
+            )
         if not cohort.masked:
             refuse_options(settings, MARK_OPTIONS, "is for masks or marks, and this cohort has none")
     elif settings.marks.coordinates not in FIRST_VOXEL:
@@ -91,7 +97,7 @@ def read_manifest(source: Any, settings: CohortSettings, mark_settings: MarkSett
     problems = [
         problem for name in ("patient_id", "image") for problem in blank_cell_problems(rows, name, "Fill it in.")
     ]
-    marks = read_marks(roles, mark_settings, problems)
+    marks = read_marks(sheet, settings.columns, [row["mask"] for row in rows], mark_settings, problems)
     for row in rows:
         if row.number in marks:
             row.cells[_MARK] = str(marks[row.number] or row.number)
@@ -155,10 +161,10 @@ def read_with_columns(source: Any, headers: Mapping[str, str], remedies: Mapping
 
 def headers_of(mapped: Mapping[str, str]) -> dict[str, str]:
     """Map each standard column name to its header in the sheet, given the --column options."""
-    if unknown := mapped.keys() - set(_MAPPABLE):
+    if unknown := mapped.keys() - {*_MAPPABLE, *MARK_COLUMNS}:
         raise InputError(
             f"--column cannot map {listed(sorted(unknown))}. Write NAME=HEADER, with your own header after the =, and "
-            f"before it one of {listed(_MAPPABLE, 40)}."
+            f"before it one of {listed((*_MAPPABLE, *MARK_COLUMNS), 40)}."
         )
     headers = {name: mapped.get(name, name) for name in _MAPPABLE}
     return headers | {"event": event_coding(headers["event"])[0]}

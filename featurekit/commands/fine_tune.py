@@ -111,8 +111,9 @@ def fine_tune(
         What the sheet's coordinates and sizes count: voxels (column, row and slice) from 0 or from 1, or millimetres as
         in DICOM (lps) or as 3D Slicer shows them (ras). Choose from voxel, voxel-from-1, lps, ras.
     slice_order : str
-        For coordinates in voxels on DICOM: whether slices were counted by instance number, as in a PACS or ImageJ, or
-        by position, as in 3D Slicer. It is needed where the two differ. Choose from instance, position.
+        For coordinates in voxels on DICOM: whether a slice is given by its instance number, as in a PACS, by its place
+        in ImageJ's stack, or by its position, as in 3D Slicer. It is needed where these differ. Choose from instance,
+        imagej, position.
     reduce_to : str
         Reduce every outline or mark to this kind of mark. A rectangle is a box in one slice. Choose from box,
         rectangle, diameter, click.

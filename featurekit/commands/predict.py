@@ -93,8 +93,9 @@ def predict(
         What the sheet's coordinates and sizes count: voxels (column, row and slice) from 0 or from 1, or millimetres as
         in DICOM (lps) or as 3D Slicer shows them (ras). Choose from voxel, voxel-from-1, lps, ras.
     slice_order : str
-        For coordinates in voxels on DICOM: whether slices were counted by instance number, as in a PACS or ImageJ, or
-        by position, as in 3D Slicer. It is needed where the two differ. Choose from instance, position.
+        For coordinates in voxels on DICOM: whether a slice is given by its instance number, as in a PACS, by its place
+        in ImageJ's stack, or by its position, as in 3D Slicer. It is needed where these differ. Choose from instance,
+        imagej, position.
     allow_air : bool, default False
         Accept marks that seem to lie in air, in aerated lung or outside the body.
     classes : mapping, or list of NAME=LABEL,LABEL

@@ -38,6 +38,7 @@ class ComparedStudy(msgspec.Struct):
     findings: list[str]
     earlier_studies: int
     unpaired: list[str]  # in which it was scored on patients that the other was not scored on
+    mark_kind: str = ""  # if its lesions had marks in the place of outlines
 
 
 class Side(msgspec.Struct):
@@ -179,4 +180,5 @@ def _study(name: str, record: Record[Any], unpaired: list[str]) -> ComparedStudy
         findings=record.get(Comparisons).findings,
         earlier_studies=record.earlier_studies,
         unpaired=unpaired,
+        mark_kind=record.mark_kind,
     )

@@ -1,5 +1,6 @@
 """Two studies side by side: one table and a few sentences, for the terminal, the page and the CSV file."""
 
+from featurekit.analyses.marks import REGION_NAMES
 from featurekit.analyses.wording import above_chance, model_name, paired_test_sentences, too_few
 from featurekit.cohort.lesions import SYNTHETIC
 from featurekit.comparison.pairing import ComparedStudy, Pair, Pairing, Side
@@ -44,7 +45,8 @@ def _models(pairing: Pairing) -> list[str]:
     for letter, study in _studies(pairing):
         phases = f" (images: {listed(study.phases)})" if study.phases else ""
         model = model_name(ModelSpec(study.extractor, study.classifier, fine_tuned=study.fine_tuned), pairing.outcome)
-        lines.append(f"{letter} is {study.name}: {model}{phases}.")
+        marks = f", with each lesion marked by {REGION_NAMES[study.mark_kind]}" if study.mark_kind else ""
+        lines.append(f"{letter} is {study.name}: {model}{phases}{marks}.")
     return lines
 
 

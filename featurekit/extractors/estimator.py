@@ -93,8 +93,8 @@ class Extractor(TransformerMixin, BaseEstimator):
         modality.
     coordinates : {"voxel", "voxel-from-1", "lps", "ras"} or None, default=None
         What a DataFrame's columns of marks count: voxels from 0 or from 1, or millimetres.
-    slice_order : {"instance", "position"} or None, default=None
-        For coordinates in voxels on DICOM, how the slices were counted. It is needed where the two orders differ.
+    slice_order : {"instance", "imagej", "position"} or None, default=None
+        For coordinates in voxels on DICOM, how the slices were counted. It is needed where the orders differ.
     reduce_to : {"box", "rectangle", "diameter", "click"} or None, default=None
         Reduce every outline or mark to this kind of mark. A rectangle is a box in one slice.
     field_of_view : str, float or None, default=None

@@ -16,7 +16,7 @@ from featurekit.imaging.marks.field_of_view import pooling_weights
 from featurekit.imaging.orientation import reorient
 from featurekit.imaging.views import View
 from featurekit.imaging.volume import Mask, Volume, box_between
-from featurekit.settings import CLICK, CropSettings
+from featurekit.settings import CLICK, OUTLINE, CropSettings
 
 _FEWEST_DISTINCT = 16  # pixels with fewer distinct values could be alike by chance, so they identify no image
 _NO_SUV = "this PET gives no SUV, so there is no comparison with SUVmax; `featurekit check --window auto` says why"
@@ -60,6 +60,12 @@ class Facts(msgspec.Struct, frozen=True, rename={"pixel_digests": "marks"}):
     region: str = ""  # the kind that is studied, if there is a mask or a mark
     drawn: str = ""  # the kind that the reader drew
     field_of_view: str = ""  # of a click
+    mark_position: tuple[float, ...] = ()  # in patient space, if the image has one
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether the region is a mark."""
+        return self.region not in ("", OUTLINE)
 
 
 def make_crops(
@@ -110,7 +116,10 @@ def make_crops(
     if mask is not None:
         facts = msgspec.structs.replace(facts, region=mask.kind, drawn=mask.kind)
     if mask is not None and (mark := mask.mark):
-        facts = msgspec.structs.replace(facts, drawn=mark.reduced_from or mark.kind, field_of_view=mark.field_of_view)
+        position = tuple(image.index_to_patient(mark.centre).tolist()) if image.placed else ()
+        facts = msgspec.structs.replace(
+            facts, drawn=mark.reduced_from or mark.kind, field_of_view=mark.field_of_view, mark_position=position
+        )
     return Crops(pixels, masks, largest), facts
 
 

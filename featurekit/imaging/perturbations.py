@@ -31,13 +31,14 @@ class Perturbation:
 
 
 def standard_perturbations(seed: int, region: str = OUTLINE) -> dict[str, Perturbation]:
-    """Return three perturbations by name: larger, smaller and shifted. A click has no size, and is shifted thrice.
+    """Return three perturbations by name: larger, smaller and shifted. A click has no size, and gets three shifts.
 
     Only a shift takes the seed, so the others stay cached when the seed changes.
     """
     if region == CLICK:
-        return {f"shift {number}": Perturbation(SHIFTED, 3 * seed + number) for number in (1, 2, 3)}
-    return {GROWN: Perturbation(GROWN), SHRUNK: Perturbation(SHRUNK), SHIFTED: Perturbation(SHIFTED, seed)}
+        return {f"move {number}": Perturbation(SHIFTED, 3 * seed + number) for number in (1, 2, 3)}
+    names = (GROWN, SHRUNK, SHIFTED) if region == OUTLINE else ("enlarged", "reduced", "moved")
+    return dict(zip(names, (Perturbation(GROWN), Perturbation(SHRUNK), Perturbation(SHIFTED, seed))))
 
 
 def perturb_mask(image: Volume, mask: Mask, perturbation: Perturbation) -> Mask:

@@ -45,7 +45,7 @@ def read_mask_on_even_grid(image: Volume, source: Path | TypedMark | None, roi: 
                 _refuse_converted_grid(source, regridded, mask)
             return regridded, replace(mask, notes=(*mask.notes, _NOTE))
     if errors and len(errors) == len(image.even_runs):
-        raise InputError(f"{errors[0]} Also, {image.uneven}")
+        raise type(errors[0])(f"{errors[0]} Also, {image.uneven}")
     raise InputError(image.uneven)
 
 

@@ -64,6 +64,8 @@ class Volume:
     instance_uids: tuple[str, ...] = ()
     #: The slice at each position of the stack as ImageJ shows it; None where that order is unknown.
     stack_order: tuple[int, ...] | None = None
+    #: The instance number of each slice, for DICOM with a file for each.
+    instance_numbers: tuple[float, ...] = ()
     #: As `read`, with NaN for what the file declares to be padding; None for formats that cannot.
     read_unpadded: Callable[[BoundingBox], np.ndarray] | None = None
     #: The error message to raise if the slices are unevenly spaced, so that `affine` misplaces some; else blank.

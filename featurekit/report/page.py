@@ -13,7 +13,6 @@ from featurekit.cohort.reading import ScanSummary
 from featurekit.errors import Problem
 from featurekit.report.formatting import is_short_number, lesion_name
 from featurekit.report.parts import Block, Folded, Report, SideBySide, Text
-from featurekit.settings import OUTLINE
 from featurekit.storage import write
 
 _LESIONS_A_PAGE = 1000
@@ -57,7 +56,7 @@ def write_gallery(
     starts = range(0, max(len(lesions), 1), _LESIONS_A_PAGE)
     names = [path.name] + [f"{path.stem}-{number}.html" for number in range(2, len(starts) + 1)]
     faulty = {problem.row for problem in problems}
-    has_marks = any(summary.facts.region not in ("", OUTLINE) for summary in seen.values())
+    has_marks = any(summary.facts.is_marked for summary in seen.values())
     for name, start in zip(names, starts):
         values = {
             "counts": counts,

@@ -150,11 +150,11 @@ def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tupl
     images = description.images
     trained, source = description.about.settings, settings.manifest if table is None else table
     columns, notes = compatibility.trained_columns(
-        trained.get("columns", {}), settings.cohort.columns, source, takes_marks=bool(images and images.mark)
+        trained.get("columns", {}), settings.cohort.columns, source, takes_marks=bool(images and images.mark_kind)
     )
     inherited = {"modality": trained.get("modality", "")}
-    if images and images.mark:
-        inherited |= {"reduce_to": images.mark, "field_of_view": images.field_of_view}
+    if images and images.mark_kind:
+        inherited |= {"reduce_to": images.mark_kind, "field_of_view": images.field_of_view}
     if unit := trained.get("time_unit") or stated_time_unit(trained.get("columns", {})):
         if settings.paper.time_unit not in ("", unit):
             raise InputError(f"The model was trained on times in {unit}. Convert these times to {unit} too.")

@@ -10,7 +10,7 @@ from featurekit.cohort import checks
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.manifest import read_cohort
 from featurekit.cohort.reading import Cropping, ScanSummary, read_scans, sorted_by_folder
-from featurekit.cohort.region_kinds import misread_coordinates
+from featurekit.cohort.region_kinds import describe_regions, misread_coordinates
 from featurekit.errors import CohortError, InputError, Problem, counted, listed
 from featurekit.progress import track
 from featurekit.remedies import filter_remedies
@@ -37,6 +37,8 @@ class Checked:
         Every problem and warning, with its row.
     page : Path
         The path of check.html, which shows every crop.
+    regions : str
+        Whether the lesions have outlines or marks, or are whole images.
     """
 
     lesions: int
@@ -44,6 +46,7 @@ class Checked:
     counts: dict[str, dict[str, int]]
     problems: tuple[Problem, ...]
     page: Path
+    regions: str = ""
 
     @property
     def ok(self) -> bool:
@@ -54,6 +57,7 @@ class Checked:
         lines = [f"{counted(self.lesions, 'lesion')} of {counted(self.patients, 'patient')}"]
         for kind, counts in self.counts.items():
             lines.append(f"  by {kind}: {listed(f'{name} {count}' for name, count in counts.items())}")
+        lines += [f"  {self.regions}"] if self.regions else []
         lines += [f"{'Note' if problem.warning else 'Problem'}: {problem}" for problem in self.problems]
         errors = sum(not problem.warning for problem in self.problems)
         verdict = counted(errors, "problem") if errors else "No problem"
@@ -115,6 +119,7 @@ def write_check(
         {kind: dict(sorted(of_kind.items())) for kind, of_kind in counts.items() if of_kind},
         tuple(sorted(cohort.naming_patients(problems), key=lambda problem: (not problem.warning, problem.row or 0))),
         Path(settings.runtime.out, "check.html"),
+        describe_regions(cohort, summaries),
     )
     write_gallery(checked.page, lesions, summaries, checked.counts, checked.problems)
     return checked

@@ -8,11 +8,11 @@ import numpy as np
 from featurekit.cohort.columns import header_key
 from featurekit.cohort.follow_up import FOLLOW_UP_COLUMNS, event_coding
 from featurekit.cohort.lesions import Cohort, Scan
-from featurekit.cohort.mark_columns import LOCATING_COLUMNS
+from featurekit.cohort.mark_columns import LOCATING_COLUMNS, has_positions
 from featurekit.cohort.reading import ScanSummary
 from featurekit.cohort.sheets import Sheet, read_sheet
-from featurekit.errors import InputError, Problem, counted, listed
-from featurekit.imaging.marks.mark import KINDS
+from featurekit.errors import InputError, Problem, counted, describe_rows, listed
+from featurekit.imaging.marks.mark import KINDS, can_reduce
 from featurekit.settings import OUTLINE
 from featurekit.study.saved_model import Images
 
@@ -42,7 +42,7 @@ def trained_columns(
     holding = {
         name: header for name, header in mapped.items() if not header or header_key(event_coding(header)[0]) in headers
     }
-    if holding.get("mask") == "" and takes_marks and not _has_marks(headers, holding | dict(stated)):
+    if holding.get("mask") == "" and takes_marks and not has_positions(sheet.header, holding | dict(stated)):
         del holding["mask"]  # training ignored its masks for its marks, and this sheet has only masks
     notes = []
     header, code = event_coding(holding.get("event", ""))
@@ -64,10 +64,6 @@ def trained_columns(
             "the same outcome, say --column label=label; to predict without a validation, say --column label=."
         )
     return holding, [*notes, f"There is no validation, since there is no column {mapped['label']!r} as in training."]
-
-
-def _has_marks(headers: set[str], mapped: Mapping[str, str]) -> bool:
-    return any(header_key(mapped.get(name, name)) in headers - {""} for name in LOCATING_COLUMNS)
 
 
 def _without_follow_up(sheet: Sheet, absent: Mapping[str, str], holding: Mapping[str, str]) -> list[str]:
@@ -98,15 +94,23 @@ def refuse_other_layout(images: Images, cohort: Cohort) -> None:
     """Stop if the manifest has masks where training had none, or the reverse, or has unknown phases."""
     has_marks = any(scan.mark for scan in cohort.scans)
     if cohort.masked != images.masked:
-        regions = "marks" if images.mark or has_marks else "masks"
-        remedy = f"Ignore them with --column {'point_x' if has_marks else 'mask'}="
+        regions = "marks" if images.mark_kind or has_marks else "masks"
+        remedy = "Ignore them with " + " ".join(
+            f"--column {name}=" for name in (LOCATING_COLUMNS if has_marks else ["mask"])
+        )
         if images.masked:
-            remedy = "Add a mask column, or the columns of marks" if images.mark else "Add a mask column"
+            remedy = "Add a mask column, or the columns of marks" if images.mark_kind else "Add a mask column"
         raise InputError(
             f"The model was trained {'with' if images.masked else 'without'} {regions}, unlike this manifest. {remedy}."
         )
-    if has_marks and not images.mark:
+    if has_marks and not images.mark_kind:
         raise InputError(f"The model was trained on outlines, and this manifest has marks. {_FOR_MARKS}")
+    if simpler := [scan for scan in cohort.scans if scan.mark and not can_reduce(scan.mark.kind, images.mark_kind)]:
+        raise InputError(
+            f"Each of the model's lesions had {KINDS[images.mark_kind]}, and the marks of "
+            f"{describe_rows([scan.row for scan in simpler])} say less. Give them that, or an outline; or train a "
+            "model for such marks, as with `featurekit run --reduce-to click`."
+        )
     if unknown := set(cohort.phases) - set(images.windows):
         raise InputError(
             f"The model knows the phases {listed(name or '(unnamed)' for name in images.windows)}, but not "
@@ -126,9 +130,9 @@ def incompatible_scans(images: Images, summaries: Mapping[Scan, ScanSummary]) ->
                 f"would be scaled by {facts.window}, and the model's images were by {window}. State its modality; a "
                 "model holds for one modality only."
             )
-        elif images.masked and facts.region != (trained := images.mark or OUTLINE):
+        elif images.masked and facts.region != (trained := images.mark_kind or OUTLINE):
             cause = f"has {KINDS[facts.region]}, and the model's lesions each had {KINDS[trained]}. "
-            cause += "Give the model the kind of image that it was trained on." if images.mark else _FOR_MARKS
+            cause += "Give the model the kind of image that it was trained on." if images.mark_kind else _FOR_MARKS
         elif images.masked and images.unit and facts.unit != images.unit:
             cause = (
                 f"is measured in {facts.unit}, and the model's images were in {images.unit}, so the lesion's size "

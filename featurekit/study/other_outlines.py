@@ -63,7 +63,7 @@ def measure_other_outlines(
     marked = [
         Problem(f"{scan.mask} is a mark, and the first reader drew an outline.", scan.row)
         for scan, summary in extraction.summaries.items()
-        if region == OUTLINE and summary.facts.region != OUTLINE
+        if region == OUTLINE and summary.facts.is_marked
     ]
     lesions, notes = _readable(lesions, [*extraction.failures, *marked], by_second_reader, settings.cohort.skip_bad)
 

@@ -74,14 +74,14 @@ class Images:
     """How a model's training images were given and read, such as modality, phases and crops. New ones have to match."""
 
     phases: tuple[str, ...]
-    masked: bool
+    masked: bool  # whether the lesions had masks or marks
     windows: dict[str, str]  # by phase
     crop: CropSettings
     size: int
     modalities: dict[str, str] = field(default_factory=dict)  # by phase, where any image said
     unit: str = ""
     complete_phases: tuple[str, ...] = ()  # which no training lesion lacked
-    mark: str = ""  # the kind of mark, if the lesions had marks in the place of outlines
+    mark_kind: str = ""  # if the lesions had marks in the place of outlines
     field_of_view: str = ""  # of a click
 
     @classmethod
@@ -102,7 +102,7 @@ class Images:
             modalities={phase: fact.modality for phase, fact in facts if fact.modality},
             unit=first.unit,
             complete_phases=tuple(phase for phase in cohort.phases if counts[phase] == len(lesions)),
-            mark="" if first.region == OUTLINE else first.region,
+            mark_kind="" if first.region == OUTLINE else first.region,
             field_of_view=first.field_of_view,
         )
 

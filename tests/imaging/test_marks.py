@@ -112,6 +112,7 @@ def test_every_convention_and_file_gives_the_same_features(geometry, kind):
         ]
         rows.append(({}, {"mask": save_fcsv("b.fcsv", line), "roi": "F-1+F-2"}))
         rows.append(({"coordinates": "voxel"}, at(CENTRE) | {"diameter_mm": 8}))
+        rows.append(({"coordinates": "lps"}, at(lps) | {"Diameter (cm)": 0.8}))
     else:
         # Slicer writes an ROI's axes as the columns of a matrix, row by row.
         axes = np.eye(3) if geometry == "tilted" else np.reshape(image.GetDirection(), (3, 3))
@@ -119,6 +120,9 @@ def test_every_convention_and_file_gives_the_same_features(geometry, kind):
         masks = [save_markups("a.mrk.json", "ROI", center=lps, size=SIDES * SPACING)]
         masks += (
             [] if geometry == "tilted" else [save_markups("b.mrk.json", "ROI", [], "RAS", center=lps * TO_RAS, **roi)]
+        )
+        rows.append(
+            ({"coordinates": "voxel"}, at(CENTRE) | {"box_width_mm": 11.2, "Box height (px)": 9, "box_depth": 5})
         )
         for system, centre, half in (("voxel", CENTRE, (SIDES - 1) / 2), ("lps", lps, SIDES * SPACING / 2)):
             corners = {f"{axis}_min": value for axis, value in zip("xyz", centre - half)}
@@ -147,12 +151,15 @@ def test_the_order_of_a_files_axes_changes_nothing(sizes):
 def test_slices_that_can_be_counted_in_two_orders_need_the_users_word():
     datasets = slices_of(placed(lesion()[0]))
     for dataset in datasets:
-        dataset.InstanceNumber = 10 - dataset.InstanceNumber
+        dataset.InstanceNumber = 50 - dataset.InstanceNumber
     series, voxel = save_series(datasets, "series"), {"coordinates": "voxel"}
     expected = reading(save(lesion()[0], "image.nii"), voxel, **at(CENTRE))
     assert "--slice-order instance" in reading(series, voxel, **at(CENTRE)).message
     assert_same(expected, reading(series, voxel | {"slice_order": "position"}, **at(CENTRE)))
-    assert_same(expected, reading(series, voxel | {"slice_order": "instance"}, **at((24, 19, 5))))
+    assert_same(expected, reading(series, voxel | {"slice_order": "imagej"}, **at((24, 19, 5))))
+    by_instance = {"coordinates": "voxel-from-1", "slice_order": "instance"}
+    assert_same(expected, reading(series, by_instance, **at((25, 20, 46))))
+    assert "slices are 41 to 49" in reading(series, by_instance, **at((25, 20, 6))).message
     assert_same(expected, reading(series, mask=save_imagej("a.roi", [(24, 19)], 6)))
     assert_same(expected, reading(series, mask=save_imagej("b.roi", [(3, 3), (24, 19)], [1, 6]), roi="2"))
 
@@ -167,6 +174,9 @@ def test_one_voxel_is_a_click_only_where_it_was_drawn_as_one():
     voxel[3, 16:19, 24:27] = 1
     outline = read_mask(save(voxel, "outline.nii"), coarse)
     assert (outline.kind, outline.voxels.size) == ("outline", 1)
+    voxel[4, 19, 24] = 2
+    union = read_mask(save(voxel, "labels.nii"), open_image(series), "1+2")
+    assert (union.kind, union.voxels.sum()) == ("outline", 11)
 
 
 def test_an_outline_is_reduced_to_what_a_reader_would_have_drawn():
@@ -188,6 +198,13 @@ def test_an_outline_is_reduced_to_what_a_reader_would_have_drawn():
     assert (simpler.drawn, np.exp(simpler.size)) == ("box", pytest.approx([10.4]))
     richer = reading(image, {"coordinates": "voxel", "reduce_to": "box"}, **drawn["diameter"])
     assert "a diameter, which says less than a box" in richer.message
+
+
+def test_an_outline_in_one_coronal_plane_is_measured_in_that_plane():
+    outline = np.zeros((9, 40, 44), np.uint8)
+    outline[:, 19, 22:27] = 1
+    facts = facts_of(save(lesion()[0], "image.nii"), {"reduce_to": "rectangle"}, mask=save(outline, "mask.nii"))
+    assert np.exp(facts.size) == pytest.approx([9 * 1.6, 5 * 0.8])
 
 
 def test_a_diameter_is_a_ball_in_millimetres():
@@ -228,7 +245,11 @@ def test_marks_outside_the_image_or_the_body_are_refused(modality):
     image, voxel = chest(modality), {"coordinates": "voxel"}
     assert not facts_of(image, voxel, modality, **at((40, 50, 1))).notes
     assert facts_of(image, voxel, modality, **at((54, 50, 1))).notes == ((IN_AIR,) if modality == "CT" else ())
-    for point, words in (((60, 6, 1), "outside the body"), ((40, 50, 3), "(40, 50, 3), and the image has 120 x 100")):
+    for point, words in (
+        ((60, 6, 1), "outside the body"),
+        ((40, 50, 3), "slices are 0 to 2"),
+        ((120, 5, 1), "(120, 5, 1), counted from 0"),
+    ):
         problem = reading(image, voxel, modality, **at(point))
         assert words in problem.message
         assert problem.misplaced

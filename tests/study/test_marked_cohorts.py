@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from makers import lesion, read_rows, save, write_rows
+from makers import lesion, placed, read_rows, save, write_rows
 from marking import save_markups, with_marks
 
 import featurekit
@@ -32,7 +32,7 @@ def test_a_study_of_clicks_claims_no_size_or_shape(manifest, network):
     results = featurekit.run(clicks, **VOXEL, **QUICK, **network, field_of_view=30, robustness=True, export="all.csv")
     assert results.auc.estimate > 0.9
     assert {row["name"] for row in results.summary["comparisons"]} == {"site", "radiomics"}
-    assert [row["outline"] for row in results.summary["robustness"]["outlines"]] == ["shift 1", "shift 2", "shift 3"]
+    assert [row["outline"] for row in results.summary["robustness"]["outlines"]] == ["move 1", "move 2", "move 3"]
     assert not [row for row in results.summary["robustness"]["features"] if row["feature"].startswith("morph")]
     page = " ".join((results.folder / "report.html").read_text("utf-8").split())
     assert "marked beforehand by a single point" in page
@@ -59,7 +59,7 @@ def test_outlines_reduced_to_boxes_can_be_compared_and_take_no_clicks(manifest, 
     assert np.isfinite(featurekit.compare(study.folder, boxes.folder, out="compared").difference.estimate)
 
     clicks, options = write_rows("few.csv", read_rows(with_marks(manifest))[:2]), {"weights": network["weights"]}
-    with pytest.raises(InputError, match=r"a click, which says less than a box. Give it a box or an outline\."):
+    with pytest.raises(InputError, match=r"had a box, and the marks of 2 rows \(2, 3\) say less"):
         featurekit.predict(boxes.model, clicks, out="a", **VOXEL, **options)
     with pytest.raises(InputError, match="trained on outlines"):
         featurekit.predict(study.model, clicks, out="b", **VOXEL, **options)
@@ -74,7 +74,7 @@ def test_select_and_classify_reads_the_marks_as_extract_did(manifest):
     assert "stat_mean" in columns
     assert not columns.str.startswith("morph").any()
     results = featurekit.select_and_classify(diameters, **QUICK)
-    assert results.summary["images"]["mark"] == "diameter"
+    assert results.summary["images"]["mark_kind"] == "diameter"
     assert "size" in {row["name"] for row in results.summary["comparisons"]}
 
 
@@ -132,10 +132,12 @@ def test_options_for_marks_take_effect_or_are_refused(manifest):
     for sheet, options, words in (
         (outlines, VOXEL, "--coordinates is for marks"),
         (outlines, {"columns": "mask=", "reduce_to": "box"}, "this cohort has none"),
+        (with_marks(manifest, "small.csv", diameter=1), {"coordinates": "lps"}, "as in diameter_cm"),
         (sized, {}, "--coordinates voxel for"),
         (sized, {"coordinates": "lps", "slice_order": "position"}, "--slice-order is for coordinates in voxels"),
         (sized, VOXEL | {"field_of_view": "wide"}, "cannot be 'wide'"),
-        (sized, VOXEL | {"columns": "diameter=Size (mm)"}, '--column "diameter_mm=Size'),
+        (sized, VOXEL | {"columns": "point_z=Size (mm)"}, "is in mm by its header"),
+        (outlines, {"columns": "diameter=age"}, "--column diameter= is for marks"),
     ):
         with pytest.raises(InputError, match=words):
             featurekit.check(sheet, **options)
@@ -164,7 +166,11 @@ def test_scan_pairs_markups_files():
     save_markups("export/P1/F_1.mrk.json", "Fiducial", [ON_THE_LESION, np.add(ON_THE_LESION, 3)])
     scanned = featurekit.scan("export", labels=pd.DataFrame({"patient_id": ["P0", "P1", "P2"], "label": "a"}), roi="*")
     rows = [(row["patient_id"], Path(row["mask"]).name, row["roi"]) for row in read_rows(scanned.manifest)]
-    assert rows == [("P0", "F.mrk.json", ""), ("P1", "F_1.mrk.json", "F-1"), ("P1", "F_1.mrk.json", "F-2")]
+    assert rows == [("P0", "F.mrk.json", "F-1"), ("P1", "F_1.mrk.json", "F-1"), ("P1", "F_1.mrk.json", "F-2")]
+    for roi, expected in (("F-1", ["F-1", "F-1"]), ("F-1+F-2", ["F-1+F-2"])):
+        assert [
+            row["roi"] for row in read_rows(featurekit.scan("export", roi=roi, overwrite=True).manifest)
+        ] == expected
 
 
 def test_scan_takes_marks_from_a_sheet():
@@ -183,6 +189,13 @@ def test_scan_takes_marks_from_a_sheet():
         ["P1", "2", "b", "60", "24", "7.5"],
     ]
     assert "P2" in repr(scanned)
+    assert scanned.notes["Patients whose one diagnosis was given to each of their marks"] == ["P1"]
+
+    sheet = pd.DataFrame({"patient_id": "P0", "label": ["a", "b"], "point_x": [24, None], "point_y": [19, None]})
+    assert len(featurekit.scan("export", labels=sheet, overwrite=True).notes["Rows without a mark, left out"]) == 1
+    assert "no image or mask" in Path("manifest-excluded.json").read_text()
+    with pytest.raises(InputError, match="row 2 has a mark, but no patient ID"):
+        featurekit.scan("export", labels=sheet.assign(patient_id=["", "P0"]), overwrite=True)
 
 
 def test_scan_puts_no_mark_on_a_series_that_it_was_not_made_on():
@@ -197,3 +210,23 @@ def test_scan_puts_no_mark_on_a_series_that_it_was_not_made_on():
         ("1", "arterial.nii.gz", "4"),
         ("1", "venous.nii.gz", "5"),
     ]
+    two_lesions = pd.concat([by_phase, by_phase.assign(point_x=10)])
+    with pytest.raises(InputError, match="in a column lesion_id"):
+        featurekit.scan("export", labels=two_lesions, overwrite=True)
+
+
+def test_scan_keeps_a_clinical_diameter_apart_from_the_marks():
+    export_of(1)
+    pd.DataFrame([{"patient_id": "P0", "point_x": 24, "point_y": 19, "point_z": 4}]).to_csv("marks.csv", index=False)
+    outcomes = pd.DataFrame([{"patient_id": "P0", "label": "a", "Diameter": 3.5}])
+    (row,) = read_rows(featurekit.scan("export", labels=["marks.csv", outcomes]).manifest)
+    assert (row["clinical_Diameter"], "Diameter" in row) == ("3.5", False)
+
+
+def test_voxels_that_are_repeated_on_another_grid_are_refused():
+    save(lesion()[0], "a.nii")
+    save(placed(lesion(1)[0], spacing=(1, 1, 3)), "b.nii")
+    rows = pd.DataFrame(
+        {"image": ["a.nii", "b.nii"], "phase": ["t1", "t2"], "point_x": 24, "point_y": 19, "point_z": 4}
+    )
+    assert "different grids" in problems_of(rows.assign(patient_id="p"), **VOXEL)

@@ -61,8 +61,9 @@ def _feature_count(record: Record[Any]) -> Answer:
 
 def _reliability(record: Record[Any]) -> Answer:
     if record.find(Robustness):
-        return Status.MET, "Methods, Validation, and its supplement."
-    return Status.AUTHORS, "This analysis did not examine other segmentations."
+        of_marks = " The lesions had marks in the place of segmentations." if record.mark_kind else ""
+        return Status.MET, f"Methods, Validation, and its supplement.{of_marks}"
+    return Status.AUTHORS, f"This analysis did not examine other {'marks' if record.mark_kind else 'segmentations'}."
 
 
 def _scaling(record: Record[Any]) -> Answer:

@@ -53,7 +53,7 @@ def _segmented(record: Record[Any]) -> Answer:
     if not record.images:
         return BEFORE_THE_TABLE
     if record.counts.masked:
-        return Status.YES, "The images were cropped around marks." if record.mark else "Segmentations were used."
+        return Status.YES, "The images were cropped around marks." if record.mark_kind else "Segmentations were used."
     return Status.AUTHORS, "No segmentations were used, but cropping the images beforehand would count."
 
 
@@ -118,10 +118,10 @@ def _unstable_removed(record: Record[Any]) -> Answer:
     if not (robustness := record.find(Robustness)):
         return Status.NOT_MET, "The stability of the features was not examined."
     if not robustness.dropped:
-        return Status.NOT_MET, "Other outlines were tried, but no feature was removed for that."
+        return Status.NOT_MET, f"Other {robustness.noun}s were tried, but no feature was removed for that."
     if record.primary.backbone:
         return Status.NOT_MET, "Only radiomics features were screened, and not the primary model's deep features."
-    return Status.MET, "Supplementary methods, and the results under other outlines."
+    return Status.MET, f"Supplementary methods, and the results under other {robustness.noun}s."
 
 
 def _redundant_removed(record: Record[Any]) -> Answer:
@@ -294,7 +294,11 @@ _ITEMS: dict[str, Sequence[Item]] = {
     ),
     "Segmentation": (
         Item("C1", "Were regions outlined or cropped?", _segmented),
-        Item("C2", "Was that done without any human step?", _of_segmentation("A mask does not say how it was made.")),
+        Item(
+            "C2",
+            "Was that done without any human step?",
+            _of_segmentation("The files do not say how the regions were made."),
+        ),
         Item(
             "8",
             "How the regions were outlined is described",
@@ -308,7 +312,7 @@ _ITEMS: dict[str, Sequence[Item]] = {
         Item(
             "10",
             "One reader, or one automatic tool, outlined the tested patients",
-            _of_segmentation("A mask does not say who made it."),
+            _of_segmentation("The files do not say who made the regions."),
         ),
     ),
     "Image processing and feature extraction": (

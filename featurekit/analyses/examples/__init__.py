@@ -15,6 +15,7 @@ from featurekit.analyses.examples.occlusions import Attribution, attribute, attr
 from featurekit.analyses.performance import presenter_of
 from featurekit.analyses.performance.presenter import Presenter
 from featurekit.analyses.record import Analysis, Findings, Record, Supplement
+from featurekit.analyses.wording import takes_size
 from featurekit.cohort.lesions import Cohort, Lesion
 from featurekit.cohort.reading import shown_views
 from featurekit.errors import listed
@@ -180,14 +181,11 @@ class Examples(Analysis, omit_defaults=True):
             return attribution_legend(attributions, colours)
         if self.evidence:
             model = "the fold's model" + (" without the clinical variables" if record.primary.is_combined else "")
-            unmapped = (
-                "The contributions of size and radiomics are"
-                if record.primary.has_radiomics
-                else "The contribution of size is"
-            )
-            return (
+            unmapped = ["size"] * takes_size(record) + ["radiomics"] * record.primary.has_radiomics
+            return joined(
                 f"Below each crop is a heat map from {model}, which had not seen that patient: {colours}. Each "
-                f"lesion's map is scaled to its own maximum. {unmapped} not shown."
+                "lesion's map is scaled to its own maximum.",
+                f"What {in_words(unmapped)} contributed is not shown." if unmapped else "",
             )
         if (
             record.primary.backbone
@@ -260,9 +258,9 @@ def colour_key(classes: Sequence[str]) -> str:
 
 def _outlined(record: Record[Any]) -> str:
     """What the yellow contour in a picture is."""
-    if record.mark == CLICK:
+    if record.mark_kind == CLICK:
         return "marked point"
-    return "region that the mark gave" if record.mark else "segmentation"
+    return "region that the mark gave" if record.mark_kind else "segmentation"
 
 
 def _thumbnails(study: FittedStudy, lesion: Lesion, case: ExampleCase) -> tuple[bytes, None]:

@@ -10,7 +10,6 @@ from featurekit.analyses.examples.occlusions import Attribution, PhaseAttributio
 from featurekit.cohort.reading import ScanSummary, draw_contour
 from featurekit.imaging.crops import Crops
 from featurekit.imaging.windows import for_viewing
-from featurekit.settings import OUTLINE
 
 _SIDE, _GAP = 160, 3
 _LINE, _LETTERS, _BARS, _WIDEST_BAR = 22, 16, 44, 20  # pixels
@@ -27,7 +26,7 @@ def thumbnails(scans: Sequence[ScanSummary]) -> bytes:
     for scan in scans:
         views = np.asarray(Image.open(io.BytesIO(scan.thumbnail)))
         scan_tiles = np.split(views, views.shape[1] // len(views), axis=1)
-        if scan.facts.region not in ("", OUTLINE):
+        if scan.facts.is_marked:
             scan_tiles.pop()  # a mark's whole slice, which may show a face or burnt-in text
         tiles += scan_tiles if len(scans) == 1 else [scan_tiles[scan.largest]]
     return _png([tiles])

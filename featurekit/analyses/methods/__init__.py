@@ -55,7 +55,7 @@ class StudyMethods(Analysis):
             "synthetic": synthetic_remark(record),
             "score_name": record.score_name,
             "metric": record.outcome.metric,
-            "mark": record.mark,
+            "mark": record.mark_kind,
             "size_measures": size_measures(record),
             "backbone": primary.backbone,
             "images_name": images_name(record),

@@ -1,6 +1,5 @@
 """Reading the sheets of diagnoses, which have one row per patient, lesion or pair of files."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +14,15 @@ from featurekit.cohort.export.copied_columns import is_safe_to_copy
 from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.survival_columns import follow_up_cells, follow_up_columns
 from featurekit.cohort.follow_up import FOLLOW_UP_COLUMNS
-from featurekit.cohort.manifest import COLUMNS, standard_columns
-from featurekit.cohort.mark_columns import LOCATING_COLUMNS, MARK_COLUMNS, names_millimetres
+from featurekit.cohort.manifest import COLUMNS
+from featurekit.cohort.mark_columns import (
+    LOCATING_COLUMNS,
+    MARK_COLUMNS,
+    filled_numbers,
+    mark_column_named,
+    mark_columns,
+    unit_of,
+)
 from featurekit.cohort.sheets import Sheet, read_sheet
 from featurekit.errors import InputError, listed
 
@@ -63,7 +69,7 @@ class Diagnosis:
     series: str = ""
     phase: str = ""
     modality: str = ""
-    mark: tuple[str, ...] = ()  # a cell for each of MARK_COLUMNS, if the row has a mark
+    mark: tuple[tuple[str, str], ...] = ()  # the headers and cells of its mark, if it has one
     is_mapped: bool = False  # whether its time and event are from the headers that --column names
     label_header: str = ""  # as typed
 
@@ -101,7 +107,7 @@ def read_diagnoses(
     if unknown := [header for header in copy if header_key(header) not in spellings]:
         further = listed((header for header in values if header != "label"), 40) or "none"
         raise InputError(f"--copy: no sheet has a further column {listed(map(repr, unknown))}. There are: {further}.")
-    copied = {"label", *map(header_key, copy)}
+    copied = {"label", *map(header_key, copy), *(header_key(header) for row in rows for header, _ in row.mark)}
     for header, entries in values.items():
         cells = [cell for *_, cell in entries]
         if header_key(header) in copied or is_safe_to_copy(header, [cell for cell in cells if cell != UNCALCULATED]):
@@ -111,13 +117,14 @@ def read_diagnoses(
             copied.add(header_key(header))
         elif any(cells):
             notes.add("Columns left out, as they may identify a patient; --copy HEADER takes one", header)
-    return [
+    rows = [
         replace(
             row,
             cells={spellings[header_key(name)]: cell for name, cell in row.cells.items() if header_key(name) in copied},
         )
         for row in rows
     ]
+    return _apart_from_marks(rows, notes)
 
 
 def merge_cells(rows: Sequence[Diagnosis], whose: str) -> dict[str, str]:
@@ -158,7 +165,7 @@ def _read(source: Any, id_column: str, label_column: str, mapped: Mapping[str, s
         "--column event=HEADER.",
     ]
     sheet = read_sheet(source, [naming, outcomes], remedies)
-    marks = _mark_columns(sheet, mapped)
+    marks = mark_columns(sheet, mapped)
     mapped = {name: header for name, header in mapped.items() if name in FOLLOW_UP_COLUMNS}
     follow_up = follow_up_columns(sheet, mapped)
     label = _find_by_tier(sheet, labels, "Pick one with --label-column.")
@@ -188,10 +195,11 @@ def _read(source: Any, id_column: str, label_column: str, mapped: Mapping[str, s
     row_patients = next((fields[name] for name in ("patient", "image", "mask") if name in fields), blanks)
     label_header = "" if label is None or is_event or follow_up else label.header
     outcomes_of_rows = zip(label.cells if label else blanks, follow_up_cells(follow_up, mapped, row_patients))
-    marks_of_rows = _mark_cells(marks, len(numbers))
+    marks_of_rows = _marks_of_rows(marks, len(numbers))
     rows = []
     for at, (label_cell, outcome) in enumerate(outcomes_of_rows):
         carried = {"label": label_cell} | outcome | {header: cells[at] for header, cells in further.items()}
+        carried |= marks_of_rows[at]
         own = {name: cells[at] for name, cells in fields.items()}
         row = Diagnosis(
             sheet.name,
@@ -205,28 +213,40 @@ def _read(source: Any, id_column: str, label_column: str, mapped: Mapping[str, s
         )
         if row.patient or row.image or row.mask:
             rows.append(row)
+        elif row.mark:
+            raise InputError(f"{row} has a mark, but no patient ID. Fill it in on every row.")
     return rows
 
 
-def _mark_columns(sheet: Sheet, mapped: Mapping[str, str]) -> dict[str, Column]:
-    """The sheet's columns of marks by their standard names, or none if it gives no positions."""
-    headers = {name: mapped.get(name, name) for name in MARK_COLUMNS}
-    if not any(sheet.column(headers[name]) for name in LOCATING_COLUMNS):
-        return {}
-    roles = standard_columns(sheet, headers)
-    if "diameter" in roles and names_millimetres(roles["diameter"].header):  # its own header is not copied
-        roles["diametermm"] = roles.pop("diameter")
-    return {name: roles[header_key(name)] for name in MARK_COLUMNS if header_key(name) in roles}
+def _marks_of_rows(columns: Mapping[str, Column], row_count: int) -> list[tuple[tuple[str, str], ...]]:
+    """Each row's mark as the manifest has it, under the standard headers with any unit, or none without a position."""
+    for column in columns.values():
+        column.checked_numbers()
+    headers = {name: f"{name}_{unit_of(column.header)}".removesuffix("_") for name, column in columns.items()}
+    return [
+        tuple((header, f"{numbers[name]:.15g}" if name in numbers else "") for name, header in headers.items())
+        if numbers.keys() & LOCATING_COLUMNS
+        else ()
+        for numbers in filled_numbers(columns, row_count)
+    ]
 
 
-def _mark_cells(columns: Mapping[str, Column], row_count: int) -> list[tuple[str, ...]]:
-    """Each row's cells for MARK_COLUMNS, or none if it has no position. They are written with a decimal point."""
-    numbers = {name: column.checked_numbers() for name, column in columns.items()}
-    marks = []
-    for at in range(row_count):
-        filled = {name: f"{values[at]:.15g}" for name, values in numbers.items() if not math.isnan(values[at])}
-        marks.append(tuple(filled.get(name, "") for name in MARK_COLUMNS) if filled.keys() & LOCATING_COLUMNS else ())
-    return marks
+def _apart_from_marks(rows: Sequence[Diagnosis], notes: Notes) -> list[Diagnosis]:
+    """The rows with another header for any column, such as a clinical diameter, that would pass for a mark's."""
+    with_marks = {row.sheet for row in rows if row.mark}
+
+    def header_for(header: str) -> str:
+        if not mark_column_named(header):
+            return header
+        notes.add("Columns renamed, so that they are not taken for a part of the marks", f"clinical_{header}")
+        return f"clinical_{header}"
+
+    return [
+        replace(row, cells={header_for(header): cell for header, cell in row.cells.items()})
+        if with_marks and row.sheet not in with_marks
+        else row
+        for row in rows
+    ]
 
 
 def _column_of_masks(sheet: Sheet, images: Column | None) -> Column | None:

@@ -151,7 +151,8 @@ def _with_structures(outline: ExportMask) -> ExportMask:
     """Return the outline with the structure names and DICOM references that its file holds."""
     file = open_mask(outline.path)
     if len(file.structures) == 1 and outline.path.name.lower().endswith(MARKUPS_ENDINGS):
-        return outline  # its file's name says more than a label that Slicer made up, such as F_1-1
+        # Its file's name says more than a label that Slicer made up, such as F_1-1.
+        return replace(outline, structures=(("", file.structures[0].name),))
     names = [structure.name for structure in file.structures]
     structures = []
     for structure in file.structures:

@@ -96,7 +96,7 @@ def pair_masks_with_images(
                 picture for picture in same_frame if not (picture.header and picture.header.projection)
             ]
         targets = look_up(acquisitions[picture] for picture in targets)
-        structures = outline.structures or ((mask_name(outline, targets[0], register), ""),)
+        structures = structures_on(outline, targets[0], register)
         shared = len({acquisitions[picture] for picture in targets}) > 1
         drawn_on = certain[0] if len(certain) == 1 else None
         pairs += [
@@ -107,7 +107,12 @@ def pair_masks_with_images(
     return pairs
 
 
-def mask_name(outline: ExportMask, picture: ExportImage, register: PatientIndex) -> str:
+def structures_on(outline: ExportMask, picture: ExportImage, register: PatientIndex) -> list[tuple[str, str]]:
+    """The name and the `roi` of each structure of a mask. One without a name takes it from the mask's path."""
+    return [(name or _mask_name(outline, picture, register), roi) for name, roi in outline.structures or [("", "")]]
+
+
+def _mask_name(outline: ExportMask, picture: ExportImage, register: PatientIndex) -> str:
     """Name a mask by the words in its path that its image's path lacks: '2' for 042_2 on 042."""
     mask, image = register.filings[outline], register.filings[picture]
     image_folders = image.group_keys | (image.alias or image).group_keys

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from featurekit.cohort.export import names
 from featurekit.cohort.export.diagnoses import Diagnosis
 from featurekit.cohort.export.items import ExportImage, ExportItem, ExportMask
-from featurekit.cohort.export.mask_pairing import ImageMaskPair, mask_name
+from featurekit.cohort.export.mask_pairing import ImageMaskPair, structures_on
 from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.patients import Patient, PatientIndex
 from featurekit.cohort.export.roles import Parts, parts_of
@@ -166,7 +166,7 @@ def _pairs(
     return [
         ImageMaskPair(register.patients[picture], picture, outline, name, roi, shared)
         for picture in pictures
-        for name, roi in outline.structures or ((mask_name(outline, picture, register), ""),)
+        for name, roi in structures_on(outline, picture, register)
     ]
 
 

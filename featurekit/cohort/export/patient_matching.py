@@ -78,7 +78,9 @@ def match_export(
     in_sheets = {register.patients[picture] for picture in named} | of_patients.keys()
     unlisted = _absent_patients(rows, diagnoses, of_patients, in_sheets if by_file else None, register)
     unpaired = [outline for outline in outlines if outline not in used and not by_file]
-    return rows, unlisted + _absent_lesions(rows, by_file, unpaired, register)
+    with_marks = {row.sheet for row in by_id if row.mark}
+    of_lesions = by_file + [row for row in by_id if row.sheet in with_marks]
+    return rows, unlisted + _absent_lesions(rows, of_lesions, unpaired, register)
 
 
 def _absent_patients(
@@ -103,14 +105,17 @@ def _absent_patients(
 
 
 def _absent_lesions(
-    rows: Sequence[ProposedRow], by_file: Sequence[Diagnosis], unpaired: Sequence[ExportMask], register: PatientIndex
+    rows: Sequence[ProposedRow], of_lesions: Sequence[Diagnosis], unpaired: Sequence[ExportMask], register: PatientIndex
 ) -> list[Unlisted]:
-    """The further lesions of patients who got a row. With several phases, a file that is left over need not be one."""
+    """The further lesions of patients who got a row. With several phases, a file that is left over need not be one.
+
+    `of_lesions` are the sheets' rows that each stand for a lesion, as those with files or marks do.
+    """
     if len({row.phase for row in rows}) > 1:
         return []
     counts, paired = Counter(row.patient_id for row in rows), {one for row in rows for one in row.pair.rows}
     of_patient = {row.pair.patient: row.patient_id for row in rows}
     of_name = {one.patient: row.patient_id for row in rows for one in row.pair.rows if one.patient}
-    absent = [(of_name.get(one.patient), "no image or mask") for one in by_file if one not in paired]
+    absent = [(of_name.get(one.patient), "no image or mask") for one in of_lesions if one not in paired]
     absent += [(of_patient.get(register.patients[one]), "no image") for one in unpaired if one in register.patients]
     return [Unlisted(patient_id, reason, counts[patient_id]) for patient_id, reason in absent if patient_id]

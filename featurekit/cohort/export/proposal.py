@@ -3,7 +3,7 @@
 import fnmatch
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from featurekit.cohort.export import names, patients
 from featurekit.cohort.export.diagnoses import Diagnosis, merge_cells
@@ -12,7 +12,6 @@ from featurekit.cohort.export.mask_pairing import ImageMaskPair
 from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.patients import Patient, PatientIndex
 from featurekit.cohort.export.phasing import PhaseAssigner, modalities_of_files
-from featurekit.cohort.mark_columns import MARK_COLUMNS
 from featurekit.cohort.sites import names_site
 from featurekit.errors import InputError, counted, listed
 
@@ -85,7 +84,8 @@ def propose_rows(
                 unclear[ids[patient]].add(lesion[0].name.casefold())
             cells = cells | _site(patient, [*rows, *of_patient], register)
             for phase, pair in phasing.by_phase(lesion).items():
-                phased.append((patient, lesion_id, phase, pair, cells | _mark_cells(pair)))
+                mark = dict(pair.rows[0].mark if pair.rows else ())  # which may differ between phases
+                phased.append((patient, lesion_id, phase, pair, cells | mark))
     _refuse_ambiguous_structures(unclear, notes)
     modalities = modalities_of_files([(phase, pair) for _, _, phase, pair, _ in phased], register)
     proposed = []
@@ -101,6 +101,8 @@ def _lesions(
 ) -> dict[Patient, dict[str, list[ImageMaskPair]]]:
     """Group the pairs of the chosen structures by patient and lesion. A pattern that matches nothing is an error."""
     by_patient: dict[Patient, list[ImageMaskPair]] = defaultdict(list)
+    for pattern in structures.wanted:
+        pairs = _with_union(pairs, pattern)
     for pair in pairs:
         by_patient[pair.patient].append(pair)
     renamed = {patient: without_modalities(theirs, register) for patient, theirs in by_patient.items()}
@@ -112,6 +114,18 @@ def _lesions(
             raise InputError(f"No structure is called {pattern!r}. {remedy}")
     kept = {patient: list(filter(structures.keeps, theirs)) for patient, theirs in renamed.items()}
     return {patient: lesions_of(theirs, register) for patient, theirs in kept.items() if theirs}
+
+
+def _with_union(pairs: Sequence[ImageMaskPair], pattern: str) -> list[ImageMaskPair]:
+    """The pairs with one for a pattern such as L-1+L-2 in the place of its parts, wherever a file has them all."""
+    first, *others = parts = pattern.casefold().split("+")
+    held = {(pair.outline, pair.roi.casefold()) for pair in pairs}
+
+    def is_joined(pair: ImageMaskPair) -> bool:
+        return bool(others) and pair.roi.casefold() in parts and all((pair.outline, part) in held for part in parts)
+
+    kept = (pair for pair in pairs if not is_joined(pair) or pair.roi.casefold() == first)
+    return [replace(pair, name=pattern, roi=pattern) if is_joined(pair) else pair for pair in kept]
 
 
 def _diagnoses_of(
@@ -131,11 +145,6 @@ def _diagnoses_of(
     if named := [row for row in of_patient if names.lesion_key(row.roi or row.lesion) in keys]:
         return named, True
     return list(of_patient) if alone and len(of_patient) == 1 else general, False
-
-
-def _mark_cells(pair: ImageMaskPair) -> dict[str, str]:
-    """The cells of a pair's own mark, which may differ between a lesion's phases."""
-    return dict(zip(MARK_COLUMNS, pair.rows[0].mark)) if pair.rows else {}
 
 
 def _site(patient: Patient, rows: Sequence[Diagnosis], register: PatientIndex) -> dict[str, str]:

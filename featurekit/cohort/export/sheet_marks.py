@@ -11,7 +11,9 @@ from featurekit.cohort.export.items import ExportImage
 from featurekit.cohort.export.mask_pairing import ImageMaskPair, phase_named
 from featurekit.cohort.export.notes import Notes
 from featurekit.cohort.export.patients import Patient, PatientIndex
+from featurekit.errors import InputError
 
+_MarkCells = tuple[tuple[str, str], ...]
 _SEVERAL_IMAGES = (
     "Marks that fit no image or several; name one in a column series or image, or use them on all with --masks shared"
 )
@@ -36,16 +38,26 @@ def with_sheet_marks(
         images[register.patients[picture]].append(picture)
     with_masks = {pair.patient for pair in outlined}
     for patient, rows in of_patients.items():
-        for row in (row for row in rows if row.mark and patient not in with_masks):
+        for row in (row for row in rows if row.mark):
             fitting = _fitting(row, images[patient], register)
             shared = len({picture.acquisition for picture in fitting}) > 1
-            if not fitting or (shared and not share):
+            if patient in with_masks:
+                notes.add("Marks that are not used, since their patient has mask files; see --masks none", row)
+            elif not fitting or (shared and not share):
                 notes.add(_SEVERAL_IMAGES, f"{row}: patient {row.patient}")
             else:
                 marked += [ImageMaskPair(patient, picture, shared=shared, rows=(row,)) for picture in fitting]
+    with_marks = {pair.rows[0].sheet for pair in marked}
+    for patient in (patient for patient in of_patients if patient not in with_masks):
+        for row in (row for row in of_patients[patient] if row.sheet in with_marks and not row.mark):
+            notes.add("Rows without a mark, left out", row)
     if marked:
         notes.add("Marks taken from a sheet; give the next command --coordinates", marked[0].rows[0].sheet)
-    return outlined + [_with_outcome(pair, of_patients.get(pair.patient, ())) for pair in _named(marked)]
+    marked = [_with_outcome(pair, of_patients.get(pair.patient, ())) for pair in _named(marked, register)]
+    for pair in marked:
+        if pair.name and any(row.cells["label"] and not (row.lesion or row.roi) for row in pair.rows[1:]):
+            notes.add("Patients whose one diagnosis was given to each of their marks", pair.patient.name)
+    return outlined + marked
 
 
 def _fitting(row: Diagnosis, pictures: Sequence[ExportImage], register: PatientIndex) -> list[ExportImage]:
@@ -57,18 +69,27 @@ def _fitting(row: Diagnosis, pictures: Sequence[ExportImage], register: PatientI
     return list(pictures)
 
 
-def _named(pairs: Sequence[ImageMaskPair]) -> list[ImageMaskPair]:
+def _named(pairs: Sequence[ImageMaskPair], register: PatientIndex) -> list[ImageMaskPair]:
     """The pairs with a name that tells lesions apart: a row's `roi`, or a number where an image has several marks."""
-    on_image: dict[ExportImage, set[tuple[str, ...]]] = defaultdict(set)
-    of_patient: dict[Patient, set[tuple[str, ...]]] = defaultdict(set)
+    on_image: dict[ExportImage, set[_MarkCells]] = defaultdict(set)
+    of_patient: dict[Patient, set[_MarkCells]] = defaultdict(set)
+    phases_of: dict[Patient, set[str]] = defaultdict(set)
     for pair in pairs:
+        phases_of[pair.patient].add(pair.rows[0].phase or phase_named(pair.picture, register))
         on_image[pair.picture].add(pair.rows[0].mark)
         of_patient[pair.patient].add(pair.rows[0].mark)
     with_several = {pair.patient for pair in pairs if len(on_image[pair.picture]) > 1}
 
     def number(pair: ImageMaskPair) -> str:
-        in_order = sorted(of_patient[pair.patient])
-        return str(in_order.index(pair.rows[0].mark) + 1) if pair.patient in with_several else ""
+        row = pair.rows[0]
+        if row.lesion or pair.patient not in with_several:
+            return ""
+        if on_image[pair.picture] != of_patient[pair.patient] and len(phases_of[pair.patient]) > 1:
+            raise InputError(
+                f"{row}: patient {pair.patient.name} has several marks in several phases. Say which are of one lesion, "
+                "in a column lesion_id."
+            )
+        return str(sorted(of_patient[pair.patient]).index(row.mark) + 1)
 
     return [replace(pair, name=pair.rows[0].roi or number(pair)) for pair in pairs]
 

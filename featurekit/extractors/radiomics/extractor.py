@@ -94,7 +94,7 @@ class RadiomicsExtractor(BaseExtractor):
         for row, lesion in enumerate(cohort.lesions):
             for scan in lesion.scans:
                 arrays = arrays_of_scan(scan)
-                values[row, phases.index(scan.phase)] = arrays["values"][-width:]
+                values[row, phases.index(scan.phase)] = arrays["values"][-width:]  # those of shape come first
                 modes[scan.phase].add(MeasurementRecord.of(arrays).protocol.mode)
         columns = tuple(
             f"{phase}_{tag}" if len(phases) > 1 else tag

@@ -135,6 +135,9 @@ def to_volume(series: Series, path: Path) -> Volume:
         stack_order=tuple(sorted(range(len(display_keys)), key=display_keys.__getitem__))
         if len(set(display_keys)) == len(display_keys)
         else None,
+        instance_numbers=()
+        if any(frame.index for frame in frames)
+        else tuple(frame.instance_number for frame in frames),
         technique=acquisition_from_headers(header, frames, placed=series.placed),
     )
     return convert_to_suv(volume, [frame.path for frame in frames]) if header.modality == PET else volume

@@ -72,8 +72,8 @@ def _drawn(image: Volume, kind: str, point: np.ndarray, size: np.ndarray) -> Mas
     if not (np.abs(mark.centre) < 2**31).all() or (mark.voxel < 0).any() or (mark.voxel >= upright.shape).any():
         index = ", ".join(f"{value:.0f}" for value in image.patient_to_index(point)[::-1])
         raise MisplacedMarkError(
-            f"The mark lies outside {image.path}: it is at voxel ({index}), and the image has "
-            f"{' x '.join(map(str, image.shape[::-1]))}. {CHECK_COORDINATES}"
+            f"The mark lies outside {image.path}: it is at voxel ({index}), counted from 0, and the image "
+            f"has {' x '.join(map(str, image.shape[::-1]))}. {CHECK_COORDINATES}"
         )
     if kind != CLICK and not 0 < min(mark.lengths) <= size.max() <= _LARGEST * (upright.spacing * upright.shape).max():
         unit = "mm" if image.calibrated else "pixels"

@@ -62,9 +62,10 @@ class Mark:
     @property
     def lengths(self) -> list[float]:
         """What the reader measured, in millimetres: a diameter, or a box's longer side, shorter side and depth."""
-        depth, *sides = self.size.tolist()
-        count = {CLICK: 0, DIAMETER: 1, RECTANGLE: 2, BOX: 3}[self.kind]
-        return [max(sides), min(sides), depth][:count]
+        depth, *sides = size = self.size.tolist()
+        if self.kind == BOX:
+            return [max(sides), min(sides), depth]
+        return {RECTANGLE: [max(size), min(size)], DIAMETER: [depth], CLICK: []}[self.kind]
 
 
 def can_reduce(kind: str, simpler: str) -> bool:

@@ -21,37 +21,44 @@ def reduced(image: Volume, mask: Mask, kind: str) -> Mark:
             f"The lesion in {image.path} has {KINDS[mask.kind]}, which says less than {KINDS[kind]}. Give it "
             f"{KINDS[kind]} or an outline, or say --reduce-to {mask.kind}."
         )
-    if mask.mark and mask.kind == kind:
+    if mask.kind == kind:
+        assert mask.mark is not None
         return mask.mark
-    mark = mask.mark or _of_outline(image, mask, kind)
-    sizes = {
-        BOX: mark.size,
-        RECTANGLE: rectangle_size(mark.size),
-        DIAMETER: np.full(3, mark.size[1:].max()),
-        CLICK: np.zeros(3),
-    }
-    return replace(mark, kind=kind, size=sizes[kind], reduced_from=mask.kind)
+    mark = _of_mark(mask.mark, kind) if mask.mark else _of_outline(image, mask, kind)
+    return replace(mark, reduced_from=mask.kind)
+
+
+def _of_mark(mark: Mark, kind: str) -> Mark:
+    """A box's middle slice, its longer side within a slice, or the centre of a box or a diameter."""
+    sizes = {RECTANGLE: rectangle_size(mark.size), DIAMETER: np.full(3, mark.lengths[0]), CLICK: np.zeros(3)}
+    return replace(mark, kind=kind, size=sizes[kind])
 
 
 def _of_outline(image: Volume, mask: Mask, kind: str) -> Mark:
-    """An outline's bounding box; that of its largest slice, or the longest diameter there; or a point inside it."""
-    upright, outline = reorient(image, mask)
+    """An outline as a mark. One that was drawn in a single coronal or sagittal plane is measured in that plane."""
+    upright, _ = reorient(image, None)
+    as_drawn, outline = reorient(image, mask, along_outline=True)
     assert outline is not None
-    spacing, voxels = upright.spacing, outline.voxels
+    centre, size = _measured(outline, as_drawn.spacing, kind)
+    to_upright = np.rint(np.linalg.solve(upright.affine, as_drawn.affine))[:3]
+    return Mark(kind, to_upright @ [*centre, 1], np.abs(to_upright[:, :3]) @ size, upright.spacing)
+
+
+def _measured(outline: Mask, spacing: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and size of an outline's bounding box, or of a mark on its largest slice."""
     if kind == BOX:
-        return Mark(kind, outline.start + (np.array(voxels.shape) - 1) / 2, spacing * voxels.shape, spacing)
+        return outline.start + (np.array(outline.voxels.shape) - 1) / 2, spacing * outline.voxels.shape
     largest = outline.largest_slice
-    pixels = np.insert(np.argwhere(voxels[largest]), 0, largest, axis=1) + outline.start
+    pixels = np.insert(np.argwhere(outline.voxels[largest]), 0, largest, axis=1) + outline.start
     if kind == RECTANGLE:
         first, last = pixels.min(axis=0), pixels.max(axis=0)
-        return Mark(kind, (first + last) / 2, (last + 1 - first) * spacing, spacing)
+        return (first + last) / 2, rectangle_size((last + 1 - first) * spacing)
     if kind == DIAMETER:
         ends = _farthest_apart(pixels, spacing)
         # A calliper is set on the lesion's edges, half a pixel beyond each of these centres.
-        length = np.linalg.norm((ends[1] - ends[0]) * spacing) + spacing[1:].mean()
-        return Mark(kind, ends.mean(axis=0), np.full(3, length), spacing)
+        return ends.mean(axis=0), np.full(3, np.linalg.norm((ends[1] - ends[0]) * spacing) + spacing[1:].mean())
     distances = np.linalg.norm((pixels - pixels.mean(axis=0)) * spacing, axis=1)
-    return Mark(kind, pixels[distances.round(3).argmin()].astype(float), np.zeros(3), spacing)
+    return pixels[distances.round(3).argmin()], np.zeros(3)
 
 
 def _farthest_apart(pixels: np.ndarray, spacing: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ def read_mask(path: Path, image: Volume, roi: str = "") -> Mask:
 def _joined(masks: list[Mask], image: Volume, path: Path) -> Mask:
     """The union of outlines, or the diameter between two points."""
     marks = [mask.mark for mask in masks if mask.mark]
-    if len(masks) == 1 or not marks:
+    if len(masks) == 1 or len(marks) < len(masks):  # a label of one voxel may be part of an outline
         return reduce(or_, masks)
     if [mask.kind for mask in masks] != [CLICK, CLICK]:
         raise InputError(f"{path}: + joins outlines, or two points as the ends of a diameter. Set `roi` to one mark.")

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
+from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from featurekit.errors import InputError
 from featurekit.imaging.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_MEMBERS
@@ -102,6 +102,8 @@ def _marks(roi: ImagejRoi, path: Path) -> list[Callable[[Volume], Mask]]:
     points = np.asarray(roi.coordinates(), float)[:, ::-1]
 
     def draw(position: int, ends: np.ndarray, image: Volume) -> Mask:
+        if roi.subtype == ROI_SUBTYPE.ARROW:
+            raise InputError(f"{path} is an arrow, which only points at the lesion. Put a point or a line on it.")
         if roi.roitype not in (ROI_TYPE.POINT, ROI_TYPE.LINE):
             raise InputError(
                 f"{path} is a {roi.roitype.name.lower()} ROI, which encloses no area. Draw an outline, a straight line "

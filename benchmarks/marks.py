@@ -76,7 +76,7 @@ def scores(cohorts):
 
 def times(cohorts):
     """Whole processes by turns, each with an empty cache of features. The first round converts the network."""
-    for name in ("brain_mri", "bladder_mri", "lung_survival_ct"):
+    for name in ("brain_mri", "bladder_mri"):
         manifests = write_manifests(cohorts / name)
         for command in ("check", "extract", "run"):
             seconds = {kind: [] for kind in manifests}
@@ -84,7 +84,6 @@ def times(cohorts):
                 for kind, manifest in manifests.items():
                     options = ["--manifest", manifest, "--out", f"{name}-{command}-{kind}-{turn}"]
                     options += [] if kind == "outline" else ["--coordinates", "voxel"]
-                    options += ["--task", "survival"] if "task" in TASKS[name] and command != "extract" else []
                     seconds[kind].append(measure(*FEATUREKIT, command, *options).seconds)
             print(f"{name}, {command}:", ", ".join(f"{kind} {np.median(own):.1f} s" for kind, own in seconds.items()))
 

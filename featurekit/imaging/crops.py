@@ -205,8 +205,9 @@ def _pixel_digests(image: Volume, mask: Mask | None) -> tuple[str, ...]:
     samples = [whole_slice(image.shape[0] // 2)]
     if mask is not None:
         largest = mask.largest_slice
-        section = whole_slice(int(mask.start[0]) + largest)
-        samples += [section, section[mask.box[1:]][mask.voxels[largest]]]
+        if (index := int(mask.start[0]) + largest) != image.shape[0] // 2:
+            samples.append(whole_slice(index))
+        samples.append(samples[-1][mask.box[1:]][mask.voxels[largest]])
     distinctive = [s for s in samples if len(np.unique(s.ravel()[:: s.size // 4096 | 1])) >= _FEWEST_DISTINCT]
     digests = (hashlib.sha256((np.ascontiguousarray(sample, np.float32) + 0).data) for sample in distinctive)
     return tuple(sorted({digest.hexdigest()[:20] for digest in digests}))

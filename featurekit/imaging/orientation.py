@@ -11,6 +11,7 @@ from featurekit.imaging.volume import UNPLACED, BoundingBox, Mask, Volume
 
 #: An axis this many times coarser than both others is the one along which the scan was acquired.
 _THICK_SLICE_RATIO = 2.5
+_ORDERS = np.array(list(itertools.permutations(range(3))))
 _NARROWEST_PLANE = 4  # voxels; a narrower mask may be one voxel thick by chance
 
 
@@ -83,8 +84,8 @@ def _axial_order(image: Volume) -> tuple[list[int], list[bool]]:
     """The stored axes that run nearest to the patient's z, y and x, and whether each stored axis runs backwards."""
     # cosines[a, b]: how far the file's axis b runs along upright axis a
     cosines = UNPLACED[:3, :3].T @ image.affine[:3, :3] / image.spacing
-    order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum()))
-    return order, [cosines[order.index(axis), axis] < 0 for axis in range(3)]
+    order = _ORDERS[np.abs(cosines[range(3), _ORDERS]).sum(axis=1).argmax()].tolist()
+    return order, (cosines[np.argsort(order), range(3)] < 0).tolist()
 
 
 def _slice_axis(image: Volume, axial: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ class Volume:
         if not np.isfinite(self.affine).all() or abs(np.linalg.det(self.affine)) < 1e-12:
             raise InputError(f"{self.path} has damaged geometry: a spacing or direction is zero. Export it again.")
 
-    @property
+    @cached_property
     def spacing(self) -> np.ndarray:
         """Millimetres between neighbouring slices, rows and columns."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)

@@ -60,7 +60,9 @@ def pooling_weights(click: Mark, plane: list[int], corner: np.ndarray, shape: tu
         (np.arange(start, start + length) - click.voxel[axis]) * click.spacing[axis]
         for axis, start, length in zip(plane, corner, shape)
     )
-    diameters = 2 * np.hypot(down[:, None], along) / side_of(click)
-    discs = [diameters <= scale + _ON_THE_EDGE for scale in SCALES]
-    weights = np.sum([disc / np.count_nonzero(disc) for disc in discs], axis=0)
-    return (weights / weights.max()).astype(np.float32)
+    squared_distances = down[:, None] ** 2 + along**2
+    weights = np.zeros(shape, np.float32)
+    for scale in SCALES:
+        disc = squared_distances <= ((scale + _ON_THE_EDGE) * side_of(click) / 2) ** 2
+        weights[disc] += 1 / np.count_nonzero(disc)
+    return weights / weights.max()

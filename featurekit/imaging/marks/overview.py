@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from featurekit.imaging.marks.mark import Mark
-from featurekit.imaging.marks.placement import marked_slice
+from featurekit.imaging.marks.placement import marked_slice, thinned
 from featurekit.imaging.volume import Volume
 from featurekit.settings import CLICK, DIAMETER
 
@@ -16,14 +16,17 @@ _LEAST_RADIUS = 2  # pixels
 def draw_overview(image: Volume, mark: Mark, size: int, colour: tuple[int, int, int]) -> Image.Image:
     """Return the slice through a mark, `size` pixels a side, with a crosshair, a circle or a rectangle on it."""
     section = marked_slice(image, mark)
-    section = np.nan_to_num(section, nan=np.nanmin(section))
-    scale = mark.spacing[1:] * size / (section.shape * mark.spacing[1:]).max()
+    values = thinned(section, size)
+    values[~np.isfinite(values)] = np.nanmin(values)
+    scale = mark.spacing[1:] * size / (mark.spacing[1:] * section.shape).max()
     height, width = np.maximum(np.rint(section.shape * scale), 1).astype(int).tolist()
-    small = np.asarray(Image.fromarray(section).resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1))
-    grey = np.interp(small, np.percentile(small, _PERCENTILES), (0, 255)).astype(np.uint8)
+    low, high = np.percentile(values[::3, ::3], _PERCENTILES).tolist()
+    grey = ((values - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)
     corner = (size - np.array([height, width])) // 2
     picture = Image.new("RGB", (size, size))
-    picture.paste(Image.fromarray(grey), (int(corner[1]), int(corner[0])))
+    picture.paste(
+        Image.fromarray(grey).resize((width, height), Image.Resampling.BILINEAR), (int(corner[1]), int(corner[0]))
+    )
 
     centre = (corner + (mark.centre[1:] + 0.5) * scale)[::-1]
     pen = ImageDraw.Draw(picture)

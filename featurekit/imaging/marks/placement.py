@@ -11,6 +11,7 @@ IN_AIR = "the mark seems to lie in air or aerated lung; see in check.html that i
 _NEAR_MM, _FAR_MM = 3.0, 10.0  # from a mark's centre: within which it should have tissue, and within which it must
 _BRIGHT = 90  # the percentile that stands for a region, so that the wall of a cavity counts
 _AERATED, _AIR = -750, -940  # Hounsfield units
+_SAMPLE_SIDE = 64  # pixels, which suffice to find the background
 _BACKGROUND = 0.35  # of the way from a slice's lowest value to its mean
 
 
@@ -19,7 +20,13 @@ def marked_slice(image: Volume, mark: Mark) -> np.ndarray:
     upright, _ = reorient(image, None)
     index = int(mark.voxel[0])
     section = (upright.read_unpadded or upright.read)((slice(index, index + 1), slice(None), slice(None)))[0]
-    return section.astype(np.float32) * (-1 if image.inverted else 1)
+    return -section.astype(np.float32) if image.inverted else section
+
+
+def thinned(section: np.ndarray, side: int) -> np.ndarray:
+    """A slice as floats, with every so many of its rows and columns, so that at least `side` of each remain."""
+    step = max(min(section.shape) // side, 1)
+    return section[step // 2 :: step, step // 2 :: step].astype(np.float32)
 
 
 def check_placement(image: Volume, mark: Mark, modality: str) -> tuple[str, ...]:
@@ -59,8 +66,9 @@ def _is_outside_body(section: np.ndarray, mark: Mark, brightness: float) -> bool
     """
     if brightness == -np.inf:
         return True
-    scanned = section[np.isfinite(section)]
-    background = scanned.min() + _BACKGROUND * (scanned.mean() - scanned.min())
+    sample = thinned(section, _SAMPLE_SIDE)
+    lowest = float(np.nanmin(sample))
+    background = lowest + _BACKGROUND * (np.nanmean(sample) - lowest)
     _, row, column = mark.voxel
     rays = [section[row, :column], section[row, column:], section[:row, column], section[row:, column]]
     return brightness <= background and sum(not (ray > background).any() for ray in rays) >= 2

@@ -164,9 +164,16 @@ def test_scan_pairs_markups_files():
     export_of(3)
     save_markups("export/P0/F.mrk.json", "Fiducial", [ON_THE_LESION])
     save_markups("export/P1/F_1.mrk.json", "Fiducial", [ON_THE_LESION, np.add(ON_THE_LESION, 3)])
+    save(lesion()[1], "export/P2/mask.nii.gz")
+    save_markups("export/P2/ruler.mrk.json", "Line", [ON_THE_LESION, np.add(ON_THE_LESION, 3)])
     scanned = featurekit.scan("export", labels=pd.DataFrame({"patient_id": ["P0", "P1", "P2"], "label": "a"}), roi="*")
     rows = [(row["patient_id"], Path(row["mask"]).name, row["roi"]) for row in read_rows(scanned.manifest)]
-    assert rows == [("P0", "F.mrk.json", "F-1"), ("P1", "F_1.mrk.json", "F-1"), ("P1", "F_1.mrk.json", "F-2")]
+    assert rows == [
+        ("P0", "F.mrk.json", "F-1"),
+        ("P1", "F_1.mrk.json", "F-1"),
+        ("P1", "F_1.mrk.json", "F-2"),
+        ("P2", "mask.nii.gz", ""),
+    ]
     for roi, expected in (("F-1", ["F-1", "F-1"]), ("F-1+F-2", ["F-1+F-2"])):
         assert [
             row["roi"] for row in read_rows(featurekit.scan("export", roi=roi, overwrite=True).manifest)

@@ -90,6 +90,8 @@ def read_diagnoses(
     The columns in `copy` are always kept. `mapped` has the headers of the follow-up and of the marks.
     """
     rows = [row for source in sources for row in _read(source, id_column, label_column, mapped)]
+    if label_column and not any(row.cells["label"] for row in rows) and any(row.mark for row in rows):
+        raise InputError(f"--label-column: no sheet has values in a column {label_column!r}. Check the spelling.")
     for of_role, is_found in (
         (FOLLOW_UP_COLUMNS, any(row.is_mapped for row in rows)),
         (MARK_COLUMNS, any(row.mark for row in rows)),
@@ -154,11 +156,8 @@ def _read(source: Any, id_column: str, label_column: str, mapped: Mapping[str, s
     labels = ((label_column,),) if label_column else _LABELS
     # Files may stand in for the ID, and a survival time for the label. A sheet of marks needs no outcome.
     naming = [name for tier in (ids if id_column else (*ids, *_IMAGES, *_MASKS)) for name in tier]
-    outcomes = [
-        name
-        for tier in (labels if label_column else (*labels, ("time", *mapped.values(), *LOCATING_COLUMNS)))
-        for name in tier
-    ]
+    outcomes = [name for tier in (labels if label_column else (*labels, ("time", *mapped.values()))) for name in tier]
+    outcomes += [mapped.get(name, name) for name in LOCATING_COLUMNS]
     remedies = [
         "Say which column has the patient IDs, with --id-column HEADER.",
         "Say which column has the outcome, with --label-column HEADER, or for survival with --column time=HEADER "

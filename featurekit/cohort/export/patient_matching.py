@@ -15,6 +15,7 @@ from featurekit.cohort.export.proposal import ProposedRow, StructureSelection, p
 from featurekit.cohort.export.sheet_marks import with_sheet_marks
 from featurekit.cohort.manifest import id_key
 from featurekit.cohort.unlisted import Unlisted
+from featurekit.imaging.masks import MARKUPS_ENDINGS
 
 
 def match_export(
@@ -39,6 +40,7 @@ def match_export(
     by_file = [row for row in diagnoses if row.sheet in naming]
     by_id = [row for row in diagnoses if row.sheet not in naming and row.patient]
 
+    outlines = _without_stray_markups(outlines, register, Notes() if by_file else notes)
     # What the names alone suggest is of no interest where the sheets name both files of every row.
     all_named = bool(diagnoses) and not by_id and all(row.image and row.mask for row in by_file)
     if outlines:
@@ -81,6 +83,19 @@ def match_export(
     with_marks = {row.sheet for row in by_id if row.mark}
     of_lesions = by_file + [row for row in by_id if row.sheet in with_marks]
     return rows, unlisted + _absent_lesions(rows, of_lesions, unpaired, register)
+
+
+def _without_stray_markups(outlines: Sequence[ExportMask], register: PatientIndex, notes: Notes) -> list[ExportMask]:
+    """The masks without the markups of patients who have outlines too, since a saved scene often has a ruler."""
+    markups = {outline for outline in outlines if outline.path.name.lower().endswith(MARKUPS_ENDINGS)}
+    outlined = {register.patients.get(outline) for outline in outlines if outline not in markups} - {None}
+    kept = []
+    for outline in outlines:
+        if outline in markups and register.patients.get(outline) in outlined:
+            notes.add("Markups of patients who have outlines, left out; see --mask-folder", outline.path)
+        else:
+            kept.append(outline)
+    return kept
 
 
 def _absent_patients(

@@ -32,21 +32,29 @@ def with_sheet_marks(
     `of_patients` has the rows that name a patient and no file. A patient who has masks keeps those.
     """
     outlined = [pair for pair in pairs if pair.outline]
-    marked = [pair for pair in pairs if not pair.outline and pair.rows and pair.rows[0].mark]
+    with_masks = {pair.patient for pair in outlined}
     images = defaultdict(list)
     for picture in pictures:
         images[register.patients[picture]].append(picture)
-    with_masks = {pair.patient for pair in outlined}
+    by_row: dict[Diagnosis, list[ImageMaskPair]] = defaultdict(list)
+    for pair in pairs:
+        if not pair.outline and pair.rows and pair.rows[0].mark:
+            by_row[pair.rows[0]].append(pair)
     for patient, rows in of_patients.items():
         for row in (row for row in rows if row.mark):
-            fitting = _fitting(row, images[patient], register)
-            shared = len({picture.acquisition for picture in fitting}) > 1
             if patient in with_masks:
                 notes.add("Marks that are not used, since their patient has mask files; see --masks none", row)
-            elif not fitting or (shared and not share):
-                notes.add(_SEVERAL_IMAGES, f"{row}: patient {row.patient}")
             else:
-                marked += [ImageMaskPair(patient, picture, shared=shared, rows=(row,)) for picture in fitting]
+                by_row[row] = [
+                    ImageMaskPair(patient, one, rows=(row,)) for one in _fitting(row, images[patient], register)
+                ]
+    marked = []
+    for row, fitting in by_row.items():
+        shared = len({pair.picture.acquisition for pair in fitting}) > 1
+        if not fitting or (shared and not share):
+            notes.add(_SEVERAL_IMAGES, f"{row}: {row.patient or row.image}")
+        else:
+            marked += [replace(pair, shared=shared) for pair in fitting]
     with_marks = {pair.rows[0].sheet for pair in marked}
     for patient in (patient for patient in of_patients if patient not in with_masks):
         for row in (row for row in of_patients[patient] if row.sheet in with_marks and not row.mark):

@@ -268,7 +268,7 @@ def test_an_unmeasurable_lesion_stops_the_model_but_not_the_comparator(settings,
     extraction = extract_scans(cohort.scans, [comparator], RuntimeSettings())
     assert not extraction.failures
     assert np.isnan(extraction.features(cohort)["radiomics"].values).all()
-    sentence = comparator.methods_sentences(cohort, extraction.folders["radiomics"].__getitem__)[-1]
+    sentence = comparator.methods_sentences(cohort, extraction.folders["radiomics"].__getitem__, "outline")[-1]
     assert "could not measure 1 lesion" in sentence
     assert ".nii" not in sentence
 

@@ -24,8 +24,9 @@ from featurekit.settings import (
     ONE_STANDARD_ERROR,
     RADIOMICS,
     SURVIVAL_TASK,
-    MarkSettings,
+    WAVELET,
     RadiomicsSettings,
+    RegionSettings,
     Settings,
     TaskSettings,
 )
@@ -38,11 +39,11 @@ _BINNING_OPTIONS = ("bin_width", "bins")
 _THRESHOLD_OPTIONS = ("sensitivity", "specificity")
 _TASKS_WITHOUT_THRESHOLD = (SURVIVAL_TASK, "regression")
 RADIOMICS_OPTIONS = tuple(spec.name for spec in fields(RadiomicsSettings))
-MARK_OPTIONS = tuple(spec.name for spec in fields(MarkSettings))
+REGION_OPTIONS = tuple(spec.name for spec in fields(RegionSettings))
 _IMAGE_OPTIONS = (
     "modality", "phase_order", "crop", "slices", "max_slices", "window", "size", "model", "precision", "weights",
     "export", "export_inputs", "keep_weights", "evidence", "radiomics", "robustness", "drop_unstable",
-    *RADIOMICS_OPTIONS, *MARK_OPTIONS,
+    *RADIOMICS_OPTIONS, *REGION_OPTIONS,
 )  # fmt: skip
 #: Options that are another way to write a --column, and the column of each.
 _COLUMN_OPTIONS = {"label_column": "label", "id_column": "patient_id"}
@@ -221,6 +222,12 @@ def _refuse_impossible(settings: Settings) -> None:
     for flag, names in (("--model", backbone.model), ("--architecture", settings.training.architecture)):
         if not names:
             raise InputError(f"{flag} needs at least one name. Give one, or leave the option out.")
+    if not settings.regions.ring:
+        refuse_options(settings, ["ring_range"], "is for the --ring, and none is asked for")
+    if WAVELET not in settings.radiomics.filter:
+        refuse_options(
+            settings, ["wavelet", "wavelet_level", "rotation_invariant"], "is for --filter wavelet, which is not given"
+        )
     if not settings.output.export:
         refuse_options(settings, ["export_inputs"], "says what --export FILE writes, and no such file is named")
     networks = {part.strip() for name in backbone.model for part in name.split(JOIN)} - {RADIOMICS}
@@ -332,6 +339,8 @@ def _parsed(name: str, value: Any) -> Any:
         return tuple(dict.fromkeys(itertools.chain(*items)))
     if name == "field_of_view" and isinstance(value, float):
         return f"{value:g}"
+    if name == "filter":
+        return tuple(dict.fromkeys(_checked(name, item, str).strip().lower() for item in as_list(value)))
     if name == "penalty":
         return _penalty(value)
     if OPTIONS[name].by_phase:

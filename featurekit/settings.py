@@ -30,6 +30,8 @@ VOLUME_NETWORK = "3d-resnet"
 OUTLINE, BOX, RECTANGLE, DIAMETER, CLICK = "outline", "box", "rectangle", "diameter", "click"
 #: What is seen around a click, on images with a pixel size and on those without.
 FIELD_OF_VIEW, FIELD_OF_VIEW_OF_PICTURES = "50 mm", "30%"
+RING_RANGE = "-950..400"
+WAVELET = "wavelet"
 #: Where a command departs from the defaults below. No folds means the liver paper's 7:2:1 split.
 COMMAND_DEFAULTS: dict[str, dict[str, Any]] = {
     "run": {"evidence": True},
@@ -103,8 +105,8 @@ class CohortSettings:
 
 
 @dataclass(frozen=True)
-class MarkSettings:
-    """Settings for the marks that stand in for outlines: clicks, diameters and boxes."""
+class RegionSettings:
+    """Settings for a lesion's region: the marks that stand in for outlines, and the ring around either."""
 
     coordinates: str = _setting(
         "",
@@ -130,6 +132,18 @@ class MarkSettings:
         "MM|SHARE%",
     )
     allow_air: bool = _setting(False, "Accept marks that seem to lie in air, in aerated lung or outside the body.")
+    ring: float = _setting(
+        0.0,
+        "Also take the features of a shell of this width around each lesion: the peritumoral region.",
+        "MM",
+        least=0,
+        most=50,
+    )
+    ring_range: str = _setting(
+        "",
+        f"On CT, the Hounsfield units that count in the ring. By default {RING_RANGE}, without air and bone.",
+        "LOW..HIGH",
+    )
 
 
 @dataclass(frozen=True)
@@ -228,7 +242,8 @@ class RadiomicsSettings:
 
     Those left out follow from each image's modality.
 
-    Each setting is one value for all images, or pairs of a phase and its value, where a blank phase means all others.
+    Each of the first four is one value for all images, or pairs of a phase and its value, where a blank phase means all
+    others.
     """
 
     resample: float | tuple[tuple[str, float], ...] | None = _setting(
@@ -257,6 +272,29 @@ class RadiomicsSettings:
     )
     intensity_range: str | tuple[tuple[str, str], ...] = _setting(
         "", "Measure only the voxels within this range, such as -1000..400.", "[PHASE=]LOW..HIGH", by_phase=True
+    )
+    interpolation: str = _setting(
+        "linear", "How intensities are resampled: linearly, or by cubic spline.", choices=("linear", "cubic")
+    )
+    outlier_cut: float = _setting(
+        0.0,
+        "Leave out a lesion's voxels that are more than so many standard deviations from its mean, such as 3.",
+        "SD",
+        least=0,
+        most=100,
+    )
+    filter: tuple[str, ...] = _setting(
+        (),
+        "Also measure a filtered image: each band of a wavelet, or a Laplacian of Gaussian of SIGMA mm.",
+        "wavelet|log=SIGMA",
+    )
+    wavelet: str = _setting("coif1", "The wavelet's family, by its name in PyWavelets, such as db3 or haar.", "NAME")
+    wavelet_level: int = _setting(1, "The level of the wavelet transform whose bands are measured.", least=1, most=3)
+    rotation_invariant: bool = _setting(False, "Average each band of the wavelet over all right-angle rotations.")
+    delta: tuple[str, ...] = _setting(
+        (),
+        "Also take each radiomics feature's change from one phase or time point to another, as in pre,post.",
+        "FIRST,SECOND",
     )
 
 
@@ -433,7 +471,7 @@ class Settings:
     manifest: Any  # a path or a DataFrame
     runtime: RuntimeSettings
     cohort: CohortSettings
-    marks: MarkSettings
+    regions: RegionSettings
     task: TaskSettings
     crop: CropSettings
     backbone: BackboneSettings

@@ -26,6 +26,7 @@ from featurekit.analyses.models_by_cohort import ModelsByCohort
 from featurekit.analyses.nomogram import Nomogram
 from featurekit.analyses.own_estimators import OwnEstimators
 from featurekit.analyses.performance import Performance
+from featurekit.analyses.peritumoral_region import PeritumoralRegion
 from featurekit.analyses.pipeline_figure import PipelineFigure
 from featurekit.analyses.radiomics_weights import RadiomicsWeights
 from featurekit.analyses.record import Analysis, Record
@@ -47,6 +48,7 @@ ANALYSES: tuple[type[Analysis], ...] = (
     CohortDescription,
     StudyMethods,
     Marks,
+    PeritumoralRegion,
     Acquisition,
     SampleSize,
     Performance,

@@ -20,7 +20,7 @@ from featurekit.errors import Note
 from featurekit.evaluation.intervals import UNKNOWN, Difference, Estimate
 from featurekit.evaluation.net_benefit import DecisionCurve
 from featurekit.evaluation.samples import Predictions
-from featurekit.extractors.features import COVARIATES, SITE, SIZE, SUV_MAX
+from featurekit.extractors.features import COVARIATES, SITE, SIZE, SUV_MAX, UPTAKE
 from featurekit.models.specs import COMPARATORS, FROZEN, IMAGES, ModelSpec
 from featurekit.outcomes.base import SCORE_FIELDS, Metric, Outcome
 from featurekit.report.formatting import CI, in_words, joined, known, mid_sentence, number, p_value
@@ -281,7 +281,7 @@ def _section(evaluation: Evaluation) -> Section:
 def credit_for_differences(record: Record[Any]) -> str:
     """Sentences on what else the primary model takes, without which its lead over a comparator would mislead."""
     compared = {comparison.name for comparison in record.get(Comparisons).comparisons}
-    if record.primary.is_combined and compared & {SIZE, RADIOMICS, SUV_MAX}:
+    if record.primary.is_combined and compared & {SIZE, RADIOMICS, SUV_MAX, UPTAKE}:
         return (
             "The primary model included the clinical variables, which may account for any difference from lesion size "
             "or another measure of the images."

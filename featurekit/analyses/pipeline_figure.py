@@ -39,11 +39,13 @@ def _inputs(record: Record[Any]) -> list[Box]:
         return []
     region = f"Lesion marked by {REGION_NAMES[images.mark_kind]}" if images.mark_kind else "Segmented lesion"
     entries = [capitalised(images_name(record)), *([region] if images.masked else [])]
+    entries += ["Peritumoral region"] if record.takes_ring else []
     slices = _SLICES_OF_A_MARK if images.mark_kind else _SLICES if images.masked else _SLICES_WITHOUT_MASK
     steps = []
     if record.primary.backbone or record.primary.is_network:
         steps.append(slices[images.crop.slices])
         steps.append(f"Windowed, and resized to {images.size} pixels")
+    steps += ["Images filtered"] if record.primary.has_radiomics and record.model_settings.get("filter") else []
     steps += ["Grey levels discretised"] if record.primary.has_radiomics else []
     return [Box("Images", entries), Box("Preprocessing", steps)]
 

@@ -295,6 +295,13 @@ class Record(msgspec.Struct, Generic[OutcomeScores], kw_only=True, omit_defaults
         return self.images.mark_kind if self.images else ""
 
     @property
+    def takes_ring(self) -> bool:
+        """Whether the primary model took features of the peritumoral region, as a network's last layer does not."""
+        return bool(self.images and self.images.ring) and (
+            self.primary.has_radiomics or not self.primary.selects_features
+        )
+
+    @property
     def inputs_name(self) -> str:
         """What the primary model reads. A feature table need not have come from images."""
         return "images" if self.images else "features"

@@ -8,7 +8,7 @@ from featurekit.analyses.record import Record
 from featurekit.errors import counted
 from featurekit.evaluation.intervals import Difference, Estimate
 from featurekit.extractors.features import TABLE, THICKNESS
-from featurekit.extractors.radiomics.names import title
+from featurekit.extractors.radiomics.names import prefix_in_words, title
 from featurekit.extractors.simple_features import SIZE_NAMES
 from featurekit.models.specs import COMPARATORS, ModelSpec, Role
 from featurekit.outcomes.base import Metric, Outcome
@@ -127,7 +127,7 @@ def term_title(name: str, model: ModelSpec) -> str:
     if model.backbone and (part := _OF_A_NETWORK.fullmatch(name)):
         layer = f"stage {part['stage']}" if part["stage"] else "last layer"
         channel = f", channel {part['channel']}" if part["channel"] else ""
-        return f"Network {layer}{channel}" + (f" ({part['phase']})" if part["phase"] else "")
+        return f"Network {layer}{channel}" + (f" ({prefix_in_words(part['phase'])})" if part["phase"] else "")
     return _SIZE_TITLES.get(name) or title(name)
 
 

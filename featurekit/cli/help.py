@@ -24,7 +24,12 @@ GROUPS = {
     "Where new patients differ from the training patients": ("fill_missing", "recurring_ids"),
     "How the images are shown to the network": ("window", "crop", "slices", "max_slices", "size"),
     "The model": ("model", "weights", "headline", "classifier", "penalty", "l1_ratio", "keep", "architecture"),
-    "Radiomics": ("radiomics", "resample", "bin_width", "bins", "intensity_range"),
+    "Radiomics": (
+        "radiomics", "resample", "bin_width", "bins", "intensity_range", "interpolation", "outlier_cut",
+    ),
+    "Filters, rings and changes": (
+        "filter", "wavelet", "wavelet_level", "rotation_invariant", "ring", "ring_range", "delta",
+    ),
     "Other hospitals and other readers": ("test_site", "harmonise", "robustness", "drop_unstable"),
     "Training the network": ("epochs", "patience", "freeze", "drop_phases", "batch_size", "learning_rate"),
     "Statistics": ("subgroup", "folds", "repeats", "grid_repeats", "permutations", "seed"),

@@ -11,7 +11,7 @@ from featurekit.cohort.columns import Column, are_patient_level, find_column, he
 from featurekit.errors import CohortError, InputError, Note, Problem
 from featurekit.imaging.marks.coordinates import TypedMark
 from featurekit.imaging.perturbations import Perturbation
-from featurekit.settings import MarkSettings
+from featurekit.settings import RegionSettings
 
 _IS_SYNTHETIC = "This cohort is synthetic. Its scores show how the tool works, and say nothing about patients."
 SYNTHETIC = Note(_IS_SYNTHETIC, "synthetic", paper=_IS_SYNTHETIC)
@@ -37,7 +37,7 @@ class Scan:
     second_mask: Path | None = None  # a second reader's mask
     second_roi: str = ""
     mark: TypedMark | None = None  # from the sheet, in the place of a mask
-    mark_settings: MarkSettings = field(default_factory=MarkSettings)
+    region_settings: RegionSettings = field(default_factory=RegionSettings)
     perturbation: Perturbation | None = None  # of the mask, applied as it is read
     cells: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # keyed by `header_key`
 

@@ -20,11 +20,12 @@ from featurekit.cohort.second_reader import SECOND_READER_COLUMNS
 from featurekit.cohort.sheets import Sheet, read_sheet
 from featurekit.cohort.sites import choose_site, names_site, with_test_sites
 from featurekit.cohort.unlisted import read_unlisted
-from featurekit.configuration import MARK_OPTIONS, OPTIONS, flag_of, given_options, refuse_options
+from featurekit.configuration import OPTIONS, REGION_OPTIONS, flag_of, given_options, refuse_options
 from featurekit.errors import InputError, Problem, listed
 from featurekit.imaging.marks.coordinates import FIRST_VOXEL
 from featurekit.imaging.marks.field_of_view import parse_field_of_view
-from featurekit.settings import CohortSettings, MarkSettings, Settings
+from featurekit.imaging.regions import parse_ring_range
+from featurekit.settings import CohortSettings, RegionSettings, Settings
 
 COLUMNS = ("patient_id", "lesion_id", "image", "mask", "roi", "series", "phase", "modality", "label", "site", "split")
 _MAPPABLE = (*COLUMNS, *FOLLOW_UP_COLUMNS, *SECOND_READER_COLUMNS)
@@ -56,9 +57,10 @@ class SheetRow:
 
 def read_cohort(settings: Settings) -> Cohort:
     """Read a command's manifest, and refuse the options for marks that cannot take effect on it."""
-    if settings.marks.field_of_view:
-        parse_field_of_view(settings.marks.field_of_view)  # a slip is the user's error, and not every row's
-    cohort = read_manifest(settings.manifest, settings.cohort, settings.marks)
+    parse_ring_range(settings.regions.ring_range)  # a slip is the user's error, and not every row's
+    if settings.regions.field_of_view:
+        parse_field_of_view(settings.regions.field_of_view)
+    cohort = read_manifest(settings.manifest, settings.cohort, settings.regions)
     if not any(scan.mark for scan in cohort.scans) and all(problem.warning for problem in cohort.problems):
         given = given_options(settings)
         idle = [flag_of(name, OPTIONS[name]) for name in ("coordinates", "slice_order") if name in given]
@@ -69,15 +71,15 @@ def read_cohort(settings: Settings) -> Cohort:
                 "columns, as in --column point_x=HEADER --column point_y=HEADER. If not, leave it out."
             )
         if not cohort.masked:
-            refuse_options(settings, MARK_OPTIONS, "is for masks or marks, and this cohort has none")
-    elif settings.marks.coordinates not in FIRST_VOXEL:
+            refuse_options(settings, REGION_OPTIONS, "is for masks or marks, and this cohort has none")
+    elif settings.regions.coordinates not in FIRST_VOXEL:
         refuse_options(settings, ["slice_order"], "is for coordinates in voxels")
     return cohort
 
 
-def read_manifest(source: Any, settings: CohortSettings, mark_settings: MarkSettings | None = None) -> Cohort:
+def read_manifest(source: Any, settings: CohortSettings, region_settings: RegionSettings | None = None) -> Cohort:
     """Read a cohort from a manifest file, or from a DataFrame whose paths are relative to the current folder."""
-    headers, mark_settings = headers_of(settings.columns), mark_settings or MarkSettings()
+    headers, region_settings = headers_of(settings.columns), region_settings or RegionSettings()
     sheet = read_with_columns(source, headers, _REQUIRED)
     folder = Path() if hasattr(source, "columns") else Path(source).parent
     roles = standard_columns(sheet, headers)
@@ -97,7 +99,7 @@ def read_manifest(source: Any, settings: CohortSettings, mark_settings: MarkSett
     problems = [
         problem for name in ("patient_id", "image") for problem in blank_cell_problems(rows, name, "Fill it in.")
     ]
-    marks = read_marks(sheet, settings.columns, [row["mask"] for row in rows], mark_settings, problems)
+    marks = read_marks(sheet, settings.columns, [row["mask"] for row in rows], region_settings, problems)
     for row in rows:
         if row.number in marks:
             row.cells[_MARK] = str(marks[row.number] or row.number)
@@ -115,7 +117,7 @@ def read_manifest(source: Any, settings: CohortSettings, mark_settings: MarkSett
             second_mask=_path(folder, row["second_mask"]) if row["second_mask"] else None,
             second_roi=row["second_roi"],
             mark=marks.get(row.number),
-            mark_settings=mark_settings,
+            region_settings=region_settings,
             cells=row.cells,
         )
 

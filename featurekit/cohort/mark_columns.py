@@ -12,7 +12,7 @@ from featurekit.cohort.headers import header_words
 from featurekit.cohort.sheets import Sheet
 from featurekit.errors import InputError, Problem, listed
 from featurekit.imaging.marks.coordinates import FIRST_VOXEL, TypedMark
-from featurekit.settings import MarkSettings
+from featurekit.settings import RegionSettings
 
 _POINT = ("point_x", "point_y", "point_z")
 _SIDES = ("box_width", "box_height", "box_depth")
@@ -61,7 +61,7 @@ def mark_columns(sheet: Sheet, mapped: Mapping[str, str]) -> dict[str, Column]:
 
 
 def read_marks(
-    sheet: Sheet, mapped: Mapping[str, str], masks: Sequence[str], settings: MarkSettings, problems: list[Problem]
+    sheet: Sheet, mapped: Mapping[str, str], masks: Sequence[str], settings: RegionSettings, problems: list[Problem]
 ) -> dict[int, TypedMark | None]:
     """The mark of each row that has one and no cell in `masks`, by row number. A faulty one is None, with a problem."""
     if all(masks):
@@ -135,7 +135,7 @@ def _refuse_centimetres(marks: Sequence[TypedMark], columns: Mapping[str, Column
         )
 
 
-def _mark(numbers: Mapping[str, float], units: Mapping[str, float], settings: MarkSettings) -> TypedMark:
+def _mark(numbers: Mapping[str, float], units: Mapping[str, float], settings: RegionSettings) -> TypedMark:
     """The mark that one row's filled cells give."""
     numbers = {name: value * units.get(name, 1) for name, value in numbers.items()}
     sides, lowest, highest = (_along_axes(numbers, names) for names in (_SIDES, _LOWEST, _HIGHEST))

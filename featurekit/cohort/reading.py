@@ -17,7 +17,6 @@ from featurekit.imaging.crops import Crops, Facts, make_crops
 from featurekit.imaging.images import open_image
 from featurekit.imaging.marks.mark import MisplacedMarkError
 from featurekit.imaging.marks.overview import draw_overview
-from featurekit.imaging.perturbations import perturb_mask
 from featurekit.imaging.regions import studied_region
 from featurekit.imaging.uneven_spacing import read_mask_on_even_grid
 from featurekit.imaging.volume import Mask, Volume
@@ -25,6 +24,7 @@ from featurekit.settings import CropSettings
 from featurekit.storage import Arrays
 
 CONTOUR_COLOUR = (255, 214, 10)
+_RING_COLOUR = (80, 200, 255)
 THUMBNAIL = 112  # pixels a side, of each view
 _MOST_VIEWS = 3
 _WORTH_PROCESSES, _FOLDER_EFFORT = 60, 10  # in files; fewer are read faster than a worker process starts
@@ -78,7 +78,7 @@ class Cropping:
     @property
     def most_bytes(self) -> int:
         views = {"largest": 1, "planes": 3, "all": 0}[self.settings.slices]
-        return views * 4 * self.size**2  # three channels and the mask
+        return views * 5 * self.size**2  # three channels, the mask and a ring
 
     def __call__(self, image: Volume, mask: Mask | None, modality: str) -> PreprocessedScan:
         crops, facts = make_crops(image, mask, self.settings, self.size, modality)
@@ -112,9 +112,7 @@ def read_scan(scan: Scan, preprocessors: Sequence[Preprocessor]) -> Preprocessed
         if scan.modality and image.modality in ("CT", "MR", "PT") and scan.modality != image.modality:
             raise InputError(f"{scan.image} is {image.modality}, but modality says {scan.modality}. Correct one.")
         image, mask = read_mask_on_even_grid(image, scan.mask or scan.mark, scan.roi)
-        mask = mask and studied_region(image, mask, scan.mark_settings, scan.modality)
-        if scan.perturbation and mask:
-            mask = perturb_mask(image, mask, scan.perturbation)
+        mask = mask and studied_region(image, mask, scan.region_settings, scan.modality, scan.perturbation)
         return _preprocess(preprocessors, image, mask, scan.modality, scan.phase)
     except InputError as error:
         return Problem(str(error), scan.row, misplaced=isinstance(error, MisplacedMarkError))
@@ -207,6 +205,10 @@ def _thumbnail(crops: Crops, window: str, overview: Image.Image | None) -> tuple
         tile = small(Image.fromarray(grey)).convert("RGB")
         if crops.masks is not None:
             mask = np.asarray(small(Image.fromarray(crops.masks[view])))
+            if crops.rings is not None:
+                tile.paste(
+                    _RING_COLOUR, mask=Image.fromarray(_edge(np.asarray(small(Image.fromarray(crops.rings[view])))))
+                )
             tile.paste(CONTOUR_COLOUR, mask=Image.fromarray(_edge(mask)))
         strip.paste(tile, (THUMBNAIL * place, 0))
     if overview is not None:

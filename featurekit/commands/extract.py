@@ -29,6 +29,8 @@ def extract(
     reduce_to: str | None = None,
     field_of_view: str | float | None = None,
     allow_air: bool | None = None,
+    ring: float | None = None,
+    ring_range: str | None = None,
     crop: str | None = None,
     slices: str | None = None,
     max_slices: int | None = None,
@@ -41,6 +43,13 @@ def extract(
     bin_width: ByPhase | None = None,
     bins: ByPhase | None = None,
     intensity_range: ByPhase | None = None,
+    interpolation: str | None = None,
+    outlier_cut: float | None = None,
+    filter: Names | None = None,
+    wavelet: str | None = None,
+    wavelet_level: int | None = None,
+    rotation_invariant: bool | None = None,
+    delta: Names | None = None,
     device: str | None = None,
     export: FilePath | None = None,
     export_inputs: str | None = None,
@@ -84,6 +93,10 @@ def extract(
         of the longer side.
     allow_air : bool, default False
         Accept marks that seem to lie in air, in aerated lung or outside the body.
+    ring : float, default 0.0
+        Also take the features of a shell of this width around each lesion: the peritumoral region.
+    ring_range : str
+        On CT, the Hounsfield units that count in the ring. By default -950..400, without air and bone.
     crop : str, default 'box'
         A square around the lesion (box), only what is inside its outline (masked), or the whole slice. Choose from box,
         masked, whole.
@@ -115,6 +128,20 @@ def extract(
         Fixed number of bins in each lesion, in place of a width. By default 32 for MR.
     intensity_range : one value, or a mapping from phases to values
         Measure only the voxels within this range, such as -1000..400.
+    interpolation : str, default 'linear'
+        How intensities are resampled: linearly, or by cubic spline. Choose from linear, cubic.
+    outlier_cut : float, default 0.0
+        Leave out a lesion's voxels that are more than so many standard deviations from its mean, such as 3.
+    filter : str or list of str
+        Also measure a filtered image: each band of a wavelet, or a Laplacian of Gaussian of SIGMA mm.
+    wavelet : str, default 'coif1'
+        The wavelet's family, by its name in PyWavelets, such as db3 or haar.
+    wavelet_level : int, default 1
+        The level of the wavelet transform whose bands are measured.
+    rotation_invariant : bool, default False
+        Average each band of the wavelet over all right-angle rotations and flips.
+    delta : str or list of str
+        Also take each radiomics feature's change from one phase or time point to another, as in pre,post.
     device : str, default 'auto'
         Where the network runs: auto, cpu, mps (Apple's GPU), cuda or cuda:N (NVIDIA's).
     export : path

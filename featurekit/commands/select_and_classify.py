@@ -41,6 +41,8 @@ def select_and_classify(
     reduce_to: str | None = None,
     field_of_view: str | float | None = None,
     allow_air: bool | None = None,
+    ring: float | None = None,
+    ring_range: str | None = None,
     task: str | None = None,
     classes: ClassLabels | None = None,
     positive: str | int | None = None,
@@ -123,6 +125,10 @@ def select_and_classify(
         of the longer side.
     allow_air : bool, default False
         Accept marks that seem to lie in air, in aerated lung or outside the body.
+    ring : float, default 0.0
+        Also take the features of a shell of this width around each lesion: the peritumoral region.
+    ring_range : str
+        On CT, the Hounsfield units that count in the ring. By default -950..400, without air and bone.
     task : str
         What is predicted: survival for the time to an event, regression for a number, or a built-in grouping of labels
         such as nmibc_vs_mibc. Without it, each label is a class.

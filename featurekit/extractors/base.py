@@ -8,6 +8,7 @@ from featurekit.cohort.reading import Preprocessor, ScanSummary
 from featurekit.errors import Problem
 from featurekit.extractors.cache import Cache
 from featurekit.extractors.features import Features
+from featurekit.imaging.crops import Facts
 from featurekit.storage import Arrays, safe_name
 
 
@@ -62,8 +63,8 @@ class BaseExtractor:
         """Return the name of this extractor's folder in the cache."""
         return safe_name(self.name)
 
-    def description(self, region: str) -> str:
-        """Return a phrase on how the features were made from this kind of region, to follow 'resnet50: 28 lesions'."""
+    def description(self, facts: Facts) -> str:
+        """Return a phrase on the features, to follow 'resnet50: 28 lesions'. `facts` are those of any lesion."""
         return ""
 
     def stored(self) -> Any:

@@ -17,14 +17,14 @@ from featurekit.imaging import perturbations
 from featurekit.imaging.crops import Facts
 from featurekit.imaging.files import reporting_decode_errors, source_files
 from featurekit.progress import track
-from featurekit.settings import MarkSettings
+from featurekit.settings import RegionSettings
 from featurekit.storage import Arrays, digest, file_digest, from_jsonable, read_record, safe_name, write_record
 
 _MIN_AGE_NS = 2 * 10**9  # a file written more recently could change again within its time stamp's resolution
 #: The version of the cache's folder names and keys, which training checkpoints refer to.
 CACHE_FORMAT = 1
 #: Increase this when a code change alters the crops or facts of the same files. Older records are then recomputed.
-_READING = 5
+_READING = 6
 _DEFERRED = ".deferred"
 
 
@@ -63,7 +63,7 @@ def content_keys(scans: Sequence[Scan], memo: Path, workers: int) -> tuple[dict[
         if errors := [content for content in contents if isinstance(content, InputError)]:
             problems += [Problem(str(error), scan.row) for error in errors]
         else:
-            marking = (scan.mark, scan.mark_settings) if scan.mark or scan.mark_settings != MarkSettings() else ()
+            marking = (scan.mark, scan.region_settings) if scan.mark or scan.region_settings != RegionSettings() else ()
             perturbation = (perturbations.VERSION, scan.perturbation) if scan.perturbation else ()
             keys[scan] = digest(contents, scan.roi, scan.series, scan.modality, *marking, *perturbation)
     return keys, problems

@@ -101,6 +101,22 @@ class Extractor(TransformerMixin, BaseEstimator):
         The side of the square that is seen around a click, in millimetres or as a share of the image such as "30%".
     allow_air : bool, default=False
         Accept marks that seem to lie in air, in aerated lung or outside the body.
+    ring : float or None, default=None
+        Also take the features of a shell of this many millimetres around each lesion.
+    ring_range : str or None, default=None
+        On CT, the Hounsfield units that count in the ring. By default "-950..400", without air and bone.
+    interpolation : {"linear", "cubic"} or None, default=None
+        For radiomics, how intensities are resampled. By default linearly.
+    outlier_cut : float or None, default=None
+        For radiomics, leave out the voxels that are more than so many standard deviations from the lesion's mean.
+    filter : str, list of str or None, default=None
+        For radiomics, also measure filtered images: "wavelet", or a Laplacian of Gaussian as in "log=3".
+    wavelet : str or None, default=None
+        The wavelet's family, by its name in PyWavelets. By default "coif1".
+    wavelet_level : int or None, default=None
+        The level of the wavelet transform whose bands are measured. By default 1.
+    rotation_invariant : bool, default=False
+        Average each band of the wavelet over all right-angle rotations.
     device : str, default="auto"
         Where the backbone runs: "auto", "cpu", "mps", "cuda" or "cuda:N".
     out : str or Path, default="featurekit-out"
@@ -143,6 +159,14 @@ class Extractor(TransformerMixin, BaseEstimator):
         reduce_to: str | None = None,
         field_of_view: str | float | None = None,
         allow_air: bool = False,
+        ring: float | None = None,
+        ring_range: str | None = None,
+        interpolation: str | None = None,
+        outlier_cut: float | None = None,
+        filter: str | Sequence[str] | None = None,
+        wavelet: str | None = None,
+        wavelet_level: int | None = None,
+        rotation_invariant: bool = False,
         device: str = RuntimeSettings.device,
         out: str | Path = RuntimeSettings.out,
         workers: int = RuntimeSettings.workers,
@@ -166,6 +190,14 @@ class Extractor(TransformerMixin, BaseEstimator):
         self.reduce_to = reduce_to
         self.field_of_view = field_of_view
         self.allow_air = allow_air
+        self.ring = ring
+        self.ring_range = ring_range
+        self.interpolation = interpolation
+        self.outlier_cut = outlier_cut
+        self.filter = filter
+        self.wavelet = wavelet
+        self.wavelet_level = wavelet_level
+        self.rotation_invariant = rotation_invariant
         self.device = device
         self.out = out
         self.workers = workers
@@ -323,7 +355,7 @@ def _extract_from_arrays(
         image, mask = _as_volume_and_mask(items[scan.row], spacing, scan.image)
         modality = settings.cohort.modality.upper()
         material, summary = preprocessor(
-            image, mask and studied_region(image, mask, settings.marks, modality), modality
+            image, mask and studied_region(image, mask, settings.regions, modality), modality
         )
         return compute_arrays(material), summary
 

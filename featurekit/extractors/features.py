@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-TABLE, SUV_MAX = "table", "suv_max"
+TABLE, SUV_MAX, UPTAKE = "table", "suv_max", "pet"
 SIZE, SITE, PHASES, SLICES, COVARIATES = "size", "site", "phases", "slices", "covariates"
 SCANNER, THICKNESS = "scanner", "thickness"
+#: The weight of a ring's block, as a share of that of the lesion's own.
+AROUND_THE_LESION = 0.25
 
 
 @dataclass(frozen=True)

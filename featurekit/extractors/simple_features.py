@@ -1,5 +1,6 @@
-"""Simple comparator features that need no image model: size, SUVmax, site, scanner, phases and number of slices."""
+"""Simple comparator features that need no image model: size, uptake, site, scanner, phases and number of slices."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,8 +10,9 @@ from featurekit.cohort.reading import ScanSummary
 from featurekit.cohort.region_kinds import region_kind
 from featurekit.cohort.scanners import ImageAcquisition, acquired_images
 from featurekit.evaluation.samples import integer_codes
-from featurekit.extractors.features import PHASES, SCANNER, SITE, SIZE, SLICES, SUV_MAX, THICKNESS, Features
+from featurekit.extractors.features import PHASES, SCANNER, SITE, SIZE, SLICES, SUV_MAX, THICKNESS, UPTAKE, Features
 from featurekit.imaging.suv import PET
+from featurekit.imaging.uptake import MEASURES
 from featurekit.settings import BOX, DIAMETER, OUTLINE, RECTANGLE
 
 _SCANNER_PARAMETERS = ("manufacturer", "model", "field_strength")
@@ -22,7 +24,7 @@ SIZE_NAMES = {
     RECTANGLE: ("log_longer_side", "log_shorter_side"),
     DIAMETER: ("log_diameter",),
 }
-_MIN_SUV = 0.01  # a lesion without uptake has no logarithm
+_LEAST_UPTAKE = 0.01  # a lesion without uptake has no logarithm
 
 
 def acquisition_features(
@@ -87,8 +89,7 @@ def simple_features(
     features = {}
     if sizes := lesion_sizes(cohort, summaries):
         features[SIZE] = sizes
-    if (uptake := suv_max(cohort, summaries)) is not None:
-        features[SUV_MAX] = uptake
+    features |= uptake_comparators(cohort, summaries)
     sites = site_names(cohort)
     names = [f"site_{site}" for site in sorted(set(sites))]
     features[SITE] = Features.single_block(np.eye(len(names))[integer_codes(sites)], names)
@@ -112,27 +113,45 @@ def lesion_sizes(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> Featu
     return Features.single_block(np.array([np.mean(phase_sizes, axis=0) for phase_sizes in sizes]), names)
 
 
-def suv_max(cohort: Cohort, summaries: Mapping[Scan, ScanSummary], phases: Sequence[str] = ()) -> Features | None:
-    """Return the logarithm of SUVmax in each PET phase, with NaN for a lesion that lacks the phase.
+def uptake_measures(
+    cohort: Cohort, summaries: Mapping[Scan, ScanSummary], phases: Sequence[str] = ()
+) -> Features | None:
+    """Return SUVmax and the other measures of uptake in each PET phase, with NaN for a lesion that lacks the phase.
 
     A saved model names its `phases`, which a new cohort may not all have. The result is None without masks or PET, and
     if any PET scan gives no SUV: a comparator that knew only some patients' uptake would be unfairly weak.
     """
     facts = {scan: summaries[scan].facts for scan in cohort.scans if scan in summaries}
-    pet = {scan: scan_facts.suv_max for scan, scan_facts in facts.items() if scan_facts.modality == PET}
-    if not pet or None in pet.values():
+    pet = {scan: scan_facts.uptake for scan, scan_facts in facts.items() if scan_facts.modality == PET}
+    if not pet or not all(pet.values()):
         return None
     pet_phases = {scan.phase for scan in pet}
     phases = phases or [phase for phase in cohort.phases if phase in pet_phases]
-    highest = np.full((len(cohort.lesions), len(phases)), np.nan)
+    names = [name for name in MEASURES if any(name in measures for measures in pet.values())]
+    values = np.full((len(cohort.lesions), len(phases), len(names)), np.nan)
     for row, lesion in enumerate(cohort.lesions):
         for scan in lesion.scans:
             if scan.phase not in phases:
                 continue
             if scan not in pet:  # this scan is not known to be PET
                 return None
-            highest[row, phases.index(scan.phase)] = pet[scan]
-    return Features.single_block(np.log(np.maximum(highest, _MIN_SUV)), names_by_phase(phases, ["log_suv_max"]))
+            values[row, phases.index(scan.phase)] = [pet[scan].get(name, np.nan) for name in names]
+    return Features.single_block(values.reshape(len(values), -1), names_by_phase(phases, names))
+
+
+def uptake_comparators(
+    cohort: Cohort, summaries: Mapping[Scan, ScanSummary], phases: Sequence[str] = ()
+) -> dict[str, Features]:
+    """Return the logarithms of SUVmax alone, and of all measures of uptake, where `uptake_measures` has any."""
+    if (measures := uptake_measures(cohort, summaries, phases)) is None:
+        return {}
+    logarithms = np.log(np.maximum(measures.values, _LEAST_UPTAKE))
+    names = np.array([re.sub(f"({'|'.join(MEASURES)})$", r"log_\1", name) for name in measures.names])
+    is_maximum = np.char.endswith(names, SUV_MAX)
+    return {
+        SUV_MAX: Features.single_block(logarithms[:, is_maximum], names[is_maximum].tolist()),
+        UPTAKE: Features.single_block(logarithms, names.tolist()),
+    }
 
 
 def site_names(cohort: Cohort) -> list[str]:

@@ -14,6 +14,8 @@ from featurekit.imaging import hounsfield, suv, views, windows
 from featurekit.imaging.acquisition_parameters import AcquisitionParameters, acquisition_from_grid
 from featurekit.imaging.marks.field_of_view import pooling_weights
 from featurekit.imaging.orientation import reorient
+from featurekit.imaging.rings import Ring, ring_label
+from featurekit.imaging.uptake import measure_uptake
 from featurekit.imaging.views import View
 from featurekit.imaging.volume import Mask, Volume, box_between
 from featurekit.settings import CLICK, OUTLINE, CropSettings
@@ -34,15 +36,17 @@ class Crops:
     pixels: np.ndarray
     masks: np.ndarray | None
     largest: int = 0  # index of the view in which the lesion is largest
+    rings: np.ndarray | None = None  # as `masks`, of the ring around the lesion
 
     @classmethod
     def of(cls, arrays: dict[str, np.ndarray]) -> "Crops":
         """Rebuild crops from the dictionary that `arrays` returns. `largest` is not in it, and is left at 0."""
-        return cls(arrays["pixels"], arrays.get("masks"))
+        return cls(arrays["pixels"], arrays.get("masks"), rings=arrays.get("rings"))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Return the pixels, and the masks if there are any, as a dictionary of arrays for the cache."""
-        return {"pixels": self.pixels} | ({} if self.masks is None else {"masks": self.masks})
+        """Return the pixels, and any masks and rings, as a dictionary of arrays for the cache."""
+        arrays = {"pixels": self.pixels, "masks": self.masks, "rings": self.rings}
+        return {name: array for name, array in arrays.items() if array is not None}
 
 
 class Facts(msgspec.Struct, frozen=True, rename={"pixel_digests": "marks"}):
@@ -55,12 +59,18 @@ class Facts(msgspec.Struct, frozen=True, rename={"pixel_digests": "marks"}):
     unit: str  # the unit of length of `size`: millimetres, or pixels
     pixel_digests: tuple[str, ...]  # hashes that identify the same image in any format
     notes: tuple[str, ...]
-    suv_max: float | None = None  # inside the mask, for PET that gives SUV
+    uptake: dict[str, float] = {}  # the measures of PET that gives SUV
     technique: AcquisitionParameters = AcquisitionParameters()
     region: str = ""  # the kind that is studied, if there is a mask or a mark
     drawn: str = ""  # the kind that the reader drew
     field_of_view: str = ""  # of a click
     mark_position: tuple[float, ...] = ()  # in patient space, if the image has one
+    ring: Ring | None = None
+
+    @property
+    def ring_label(self) -> str:
+        """How the names of the ring's columns begin, or '' without one."""
+        return ring_label(self.ring, self.unit)
 
     @property
     def is_marked(self) -> bool:
@@ -76,7 +86,7 @@ def make_crops(
     in_suv = windows.takes_suv(settings.window, modality)
     if in_suv:
         suv.require_suv(image)
-    suv_max, suv_notes = _suv_max(image, mask, settings.window) if modality == suv.PET else (None, ())
+    uptake, suv_notes = _uptake(image, mask, settings.window) if modality == suv.PET else ({}, ())
     technique = _technique(image)
     stored, upright_mask = reorient(suv.as_stored(image), mask)  # a corrected weight does not make it another image
     image, mask = reorient(image, mask) if in_suv else (stored, upright_mask)
@@ -100,27 +110,43 @@ def make_crops(
         if mask is not None and masks is not None:
             inside = _mask_patch(mask, view, corner, patch)
             masks[number] = np.rint(255 * _resized(inside, corner, view, size, Image.Resampling.BILINEAR))
+    rings = _ring_crops(image, mask, mask.ring, chosen, patches, size) if mask and mask.ring else None
     if masks is not None and settings.crop == "masked":
-        pixels = (pixels * masks[:, None].astype(np.uint16) // 255).astype(np.uint8)
+        kept = np.minimum(masks.astype(np.uint16) + (0 if rings is None else rings), 255)
+        pixels = (pixels * kept[:, None] // 255).astype(np.uint8)
     facts = Facts(
         size=() if mask is None else _log_size(image, mask),
         slices=image.shape[0] if mask is None else len(mask.voxels),
         window=window.name,
         modality=modality,
-        unit="millimetres" if image.calibrated else "pixels",
+        unit=image.unit,
         pixel_digests=_pixel_digests(stored, mask),
         notes=window.notes + (mask.notes if mask else ()) + suv_notes,
-        suv_max=suv_max,
+        uptake=uptake,
         technique=technique,
     )
     if mask is not None:
-        facts = msgspec.structs.replace(facts, region=mask.kind, drawn=mask.kind)
+        facts = msgspec.structs.replace(facts, region=mask.kind, drawn=mask.kind, ring=mask.ring)
     if mask is not None and (mark := mask.mark):
         position = tuple(image.index_to_patient(mark.centre).tolist()) if image.placed else ()
         facts = msgspec.structs.replace(
             facts, drawn=mark.reduced_from or mark.kind, field_of_view=mark.field_of_view, mark_position=position
         )
-    return Crops(pixels, masks, largest), facts
+    return Crops(pixels, masks, largest, rings), facts
+
+
+def _ring_crops(
+    image: Volume, mask: Mask, ring: Ring, chosen: list[View], patches: list[tuple[np.ndarray, np.ndarray]], size: int
+) -> np.ndarray:
+    """The ring in each view, as the mask's crops are. Around an outline in one slice, it keeps to that slice."""
+    in_plane = len(mask.voxels) == 1
+    box = mask.padded(ring.reach(image.spacing, in_plane=in_plane), image.shape)
+    shell = Mask(box.start, ring.around(box.voxels, image.spacing, in_plane=in_plane))
+    rings = np.empty((len(chosen), size, size), np.uint8)
+    for number, (view, (patch, corner)) in enumerate(zip(chosen, patches)):
+        inside = _mask_patch(shell, view, corner, patch) * ring.is_tissue(patch)
+        rings[number] = np.rint(255 * _resized(inside, corner, view, size, Image.Resampling.BILINEAR))
+    return rings
 
 
 def _technique(image: Volume) -> AcquisitionParameters:
@@ -129,13 +155,13 @@ def _technique(image: Volume) -> AcquisitionParameters:
     return acquisition_from_grid(image.shape, image.affine) if image.calibrated else AcquisitionParameters()
 
 
-def _suv_max(image: Volume, mask: Mask | None, window: str) -> tuple[float | None, tuple[str, ...]]:
-    """Return the SUVmax in the mask or None, with a warning if the PET cannot be converted to SUV."""
+def _uptake(image: Volume, mask: Mask | None, window: str) -> tuple[dict[str, float], tuple[str, ...]]:
+    """Return the lesion's measures of uptake, or none and a warning if the PET cannot be converted to SUV."""
     if mask is None or window.endswith(windows.PET_AS_STORED):
-        return None, ()
+        return {}, ()
     if not windows.takes_suv(window, suv.PET) and suv.why_not_suv(image):
-        return None, (_NO_SUV,)
-    return suv.max_in_mask(image, mask), ()
+        return {}, (_NO_SUV,)
+    return measure_uptake(image, mask), ()
 
 
 def _read(image: Volume, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from featurekit.imaging import suv
 from featurekit.imaging.images import open_image
 from featurekit.imaging.marks.mark import KINDS
 from featurekit.imaging.uneven_spacing import read_mask_on_even_grid
+from featurekit.imaging.uptake import MEASURES, measure_uptake
 from featurekit.imaging.volume import Mask, Volume
 
 
@@ -92,11 +93,14 @@ def _mark_notes(volume: Volume, mask: Mask) -> tuple[str, ...]:
 
 
 def _suv_notes(volume: Volume, outline: Mask | None) -> tuple[str, ...]:
-    """Return notes that give a PET image's SUV conversion factor and SUVmax, or the reason that it has no SUV."""
+    """Return notes that give a PET image's SUV conversion factor and uptake, or the reason that it has no SUV."""
     if cause := suv.why_not_suv(volume):
         return (f"this PET gives no SUV: {cause.removesuffix('.')}",)
     factors = np.ones(1) if volume.suv_factors is None else volume.suv_factors
     times = " to ".join(dict.fromkeys(f"{factor:.6g}" for factor in (factors.min(), factors.max())))
     conversion = f"body-weight SUV is these values times {times}"
-    suv_max = None if outline is None else suv.max_in_mask(volume, outline)
-    return (conversion,) if suv_max is None else (conversion, f"SUVmax in the mask is {suv_max:.2f}")
+    measures = {} if outline is None else measure_uptake(volume, outline)
+    return conversion, *(
+        f"{MEASURES[name][0]} in the mask is {value:.2f} {MEASURES[name][1]}".strip()
+        for name, value in measures.items()
+    )

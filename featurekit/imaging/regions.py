@@ -2,24 +2,43 @@
 
 from dataclasses import replace
 
+from featurekit.errors import InputError
 from featurekit.imaging.marks.drawing import draw_mark
 from featurekit.imaging.marks.field_of_view import with_field_of_view
 from featurekit.imaging.marks.placement import check_placement
 from featurekit.imaging.marks.reduction import reduced
+from featurekit.imaging.perturbations import Perturbation, perturb_mask
+from featurekit.imaging.rings import Ring
 from featurekit.imaging.volume import Mask, Volume
-from featurekit.settings import CLICK, MarkSettings
+from featurekit.imaging.windows import parse_value_range
+from featurekit.settings import CLICK, RING_RANGE, RegionSettings
 
 
-def studied_region(image: Volume, drawn: Mask, settings: MarkSettings, modality: str) -> Mask:
-    """Return what a reader drew, reduced as the settings say and with a click's field of view.
+def studied_region(
+    image: Volume, drawn: Mask, settings: RegionSettings, modality: str, perturbation: Perturbation | None = None
+) -> Mask:
+    """Return what a reader drew: reduced as the settings say, with a click's field of view, and with any ring.
 
     A mark that lies in air is noted or refused.
     """
+    modality, region = modality or image.modality, drawn
     if drawn.mark and not settings.allow_air:
-        drawn = replace(drawn, notes=drawn.notes + check_placement(image, drawn.mark, modality or image.modality))
+        region = replace(drawn, notes=drawn.notes + check_placement(image, drawn.mark, modality))
     mark = reduced(image, drawn, settings.reduce_to) if settings.reduce_to else drawn.mark
     if mark and mark.kind == CLICK:
         mark = with_field_of_view(image, mark, settings.field_of_view)
-    if mark is None or mark is drawn.mark:
-        return drawn
-    return replace(draw_mark(image, mark), notes=drawn.notes)
+    if mark and mark is not drawn.mark:
+        region = replace(draw_mark(image, mark), notes=region.notes)
+    if perturbation:
+        region = perturb_mask(image, region, perturbation)
+    if not settings.ring:
+        return region
+    in_hounsfield = modality == "CT" and not image.display_values
+    return replace(region, ring=Ring(settings.ring, parse_ring_range(settings.ring_range) if in_hounsfield else None))
+
+
+def parse_ring_range(text: str) -> tuple[float, float]:
+    """Parse --ring-range into its lowest and highest Hounsfield unit. A blank is the default."""
+    if (limits := parse_value_range(text or RING_RANGE)) is None:
+        raise InputError(f"--ring-range cannot be {text!r}. Write the lowest and highest value, as in {RING_RANGE}.")
+    return limits

@@ -1,4 +1,4 @@
-"""Body-weight standardised uptake values (SUV) of PET: applying the conversion, checking it, and SUVmax."""
+"""Body-weight standardised uptake values (SUV) of PET: applying the conversion, and checking it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from featurekit.errors import InputError
-from featurekit.imaging.volume import BoundingBox, Mask, Volume
+from featurekit.imaging.volume import BoundingBox, Volume
 
 PET = "PT"
 _WITHOUT_SUV = "Or study it with a network alone and --window percentile, which needs no SUV."
@@ -32,13 +32,6 @@ def why_not_suv(volume: Volume) -> str:
     if volume.display_values:
         return f"it holds display values (8 bits or colour). {_CONVERT}"
     return volume.suv_refusal or _why_implausible(volume)
-
-
-def max_in_mask(volume: Volume, mask: Mask) -> float | None:
-    """SUVmax: the highest voxel of the mask, on the scan's own grid. None if no voxel is a number."""
-    inside = (volume.read_unpadded or volume.read)(mask.box)[mask.voxels]
-    numbers = inside[np.isfinite(inside)]
-    return float(numbers.max()) if numbers.size else None
 
 
 def apply_suv_factors(volume: Volume, factors: np.ndarray) -> Volume:

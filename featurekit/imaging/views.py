@@ -78,12 +78,19 @@ def _view(image: Volume, mask: Mask | None, axis: int, index: int | None) -> Vie
         extent = np.array(image.shape)[plane]
         return View(axis, index or 0, extent / 2, (extent * spacing).max() / spacing)
     if mark := mask.mark:  # its ellipsoid may be cut off by the image's edge
-        side = side_of(mark) if mark.kind == CLICK else _MARGIN_FACTOR * mark.size[plane].max() + _MARGIN_MM
+        side = _side(mark.size[plane].max(), mask)
+        if mark.kind == CLICK:
+            side = max(side, side_of(mark)) if mask.ring else side_of(mark)
         return View(axis, index or 0, mark.rounded_centre[plane] + 0.5, side / spacing)
     inside = mask.voxels.any(axis=axis) if index is None else mask.voxels.take(index - mask.start[axis], axis)
     first, last = np.array([np.flatnonzero(np.any(inside, axis=other))[[0, -1]] for other in (1, 0)]).T
-    side = _MARGIN_FACTOR * ((last + 1 - first) * spacing).max() + _MARGIN_MM
+    side = _side(((last + 1 - first) * spacing).max(), mask)
     return View(axis, index or 0, mask.start[plane] + (first + last + 1) / 2, side / spacing)
+
+
+def _side(length: float, mask: Mask) -> float:
+    """The side of the square around a lesion of this length, in millimetres. It is wide enough for a ring."""
+    return max(_MARGIN_FACTOR * length, length + 2 * mask.ring.width if mask.ring else 0) + _MARGIN_MM
 
 
 def _largest(areas: np.ndarray) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from featurekit.errors import InputError
 from featurekit.imaging.acquisition_parameters import AcquisitionParameters
 from featurekit.imaging.marks.mark import Mark
+from featurekit.imaging.rings import Ring
 from featurekit.settings import OUTLINE
 
 BoundingBox = tuple[slice, ...]
@@ -99,6 +100,11 @@ class Volume:
         triangle = triangle * np.sign(np.diag(triangle))[:, None]
         return np.where(np.abs(triangle) > _SHEAR * self.spacing, triangle, 0)
 
+    @property
+    def unit(self) -> str:
+        """The unit in which lengths are measured."""
+        return "millimetres" if self.calibrated else "pixels"
+
     def read_all(self) -> np.ndarray:
         """Return all rescaled voxel values as (slices, rows, columns)."""
         return self.read((slice(None),) * 3)
@@ -146,6 +152,7 @@ class Mask:
     voxels: np.ndarray
     notes: tuple[str, ...] = ()
     mark: Mark | None = None
+    ring: Ring | None = None  # around it, which is measured too
 
     @property
     def kind(self) -> str:
@@ -173,6 +180,13 @@ class Mask:
             first.append(used[0])
             stop.append(used[-1] + 1)
         return cls(start + first, voxels[box_between(np.array(first), np.array(stop))], notes)
+
+    def padded(self, reach: np.ndarray | int, image_shape: tuple[int, ...]) -> "Mask":
+        """The mask in a box that is larger by `reach` voxels to each side, as far as the image goes."""
+        start = np.maximum(self.start - reach, 0)
+        voxels = np.zeros(np.minimum(self.start + self.voxels.shape + reach, image_shape) - start, bool)
+        voxels[box_between(self.start - start, self.start - start + self.voxels.shape)] = self.voxels
+        return Mask(start, voxels)
 
     def __or__(self, other: "Mask") -> "Mask":
         start = np.minimum(self.start, other.start)

@@ -9,7 +9,18 @@ from enum import Enum, StrEnum, auto
 
 from featurekit.errors import InputError, listed
 from featurekit.extractors.cnn.backbones import find_backbone
-from featurekit.extractors.features import COVARIATES, PHASES, SCANNER, SITE, SIZE, SLICES, SUV_MAX, TABLE, THICKNESS
+from featurekit.extractors.features import (
+    COVARIATES,
+    PHASES,
+    SCANNER,
+    SITE,
+    SIZE,
+    SLICES,
+    SUV_MAX,
+    TABLE,
+    THICKNESS,
+    UPTAKE,
+)
 from featurekit.extractors.registry import extractor_names, has_radiomics
 from featurekit.settings import (
     COMBINED,
@@ -123,6 +134,11 @@ COMPARATORS = {
     SUV_MAX: ComparatorKind(
         "SUVmax alone",
         inputs="SUVmax (the logarithm of the highest body-weight SUV in the lesion's region)",
+        saved=True,
+    ),
+    UPTAKE: ComparatorKind(
+        "PET measures alone",
+        inputs="the PET measures together (their logarithms)",
         saved=True,
     ),
     RADIOMICS: ComparatorKind("Radiomics alone", inputs="the standardised radiomics features", saved=True),

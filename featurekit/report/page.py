@@ -64,6 +64,7 @@ def write_gallery(
             "faulty": faulty,
             "seen": seen,
             "has_marks": has_marks,
+            "has_rings": any(summary.facts.ring for summary in seen.values()),
         }
         page = _render("check.html", lesions=lesions[start : start + _LESIONS_A_PAGE], pages=names, here=name, **values)
         write(path.with_name(name), page, durable=False)

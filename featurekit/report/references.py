@@ -98,6 +98,12 @@ _WORKS = {
         "quantitative radiomics for high-throughput image-based phenotyping. Radiology 2020;295(2):328-338. "
         "doi:10.1148/radiol.2020191145",
     ),
+    "ibsi_filters": _Work(
+        "Whybra et al., 2024",
+        "Whybra P, Zwanenburg A, Andrearczyk V, et al. The Image Biomarker Standardization Initiative: standardized "
+        "convolutional filters for reproducible radiomics and enhanced clinical insights. Radiology "
+        "2024;310(2):e231319. doi:10.1148/radiol.231319",
+    ),
     "icc": _Work(
         "Shrout and Fleiss, 1979",
         "Shrout PE, Fleiss JL. Intraclass correlations: uses in assessing rater reliability. "

@@ -137,7 +137,7 @@ def _can_validate(unseen: Subjects) -> bool:
 
 
 def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tuple[Settings, list[Note]]:
-    """The settings with the columns, modality and kind of mark of the training study, and notes on them."""
+    """The settings with the columns, modality and regions of the training study, and notes on them."""
     description, out, table = saved.description, settings.runtime.out, settings.cohort.table
     if Path(out, "model", "model.json").exists():
         raise InputError(f"{out} holds a study, whose results these would replace. Name another --out.")
@@ -155,6 +155,8 @@ def _as_in_training(saved: SavedModel, folder: Path, settings: Settings) -> tupl
     inherited = {"modality": trained.get("modality", "")}
     if images and images.mark_kind:
         inherited |= {"reduce_to": images.mark_kind, "field_of_view": images.field_of_view}
+    if images and images.ring:
+        inherited |= {"ring": images.ring.width, "ring_range": "..".join(map(str, images.ring.hounsfield or ()))}
     if unit := trained.get("time_unit") or stated_time_unit(trained.get("columns", {})):
         if settings.paper.time_unit not in ("", unit):
             raise InputError(f"The model was trained on times in {unit}. Convert these times to {unit} too.")

@@ -12,7 +12,7 @@ from featurekit import configuration
 from featurekit.cohort import checks
 from featurekit.cohort.lesions import Cohort, scan_noun
 from featurekit.cohort.manifest import read_cohort
-from featurekit.cohort.region_kinds import region_kind, region_problems
+from featurekit.cohort.region_kinds import region_problems
 from featurekit.cohort.table import TUNED_COLUMN
 from featurekit.errors import InputError, counted, listed
 from featurekit.extractors.cache import Cache
@@ -24,10 +24,12 @@ from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.radiomics.measuring import NO_MASK
 from featurekit.extractors.radiomics.protocol import require_phases
 from featurekit.extractors.registry import create_extractors, distinct_extractor_names
+from featurekit.extractors.simple_features import uptake_measures
 from featurekit.models.specs import parse_headline
 from featurekit.outcomes.survival import sheet
 from featurekit.settings import DEFAULT_CLASSIFIER, HEADLINE_INPUTS, LAST_LAYER, RADIOMICS, Settings
 from featurekit.storage import write, write_csv
+from featurekit.study.export_methods import export_methods
 
 if TYPE_CHECKING:
     import pandas
@@ -74,6 +76,8 @@ class Embeddings:
     def export(self, path: str | Path, inputs: str = LAST_LAYER) -> None:
         """Write the features to a file, with a row for each lesion. Radiomics goes by IBSI's tags.
 
+        The text of `methods` is written beside it, as in features-methods.txt for features.csv.
+
         Parameters
         ----------
         path : path
@@ -83,6 +87,7 @@ class Embeddings:
         """
         path, text = Path(path), self._text_columns()
         values, names = self._matrix(inputs)
+        write(path.with_name(f"{path.stem}-methods.txt"), self.methods(inputs).encode())
         if path.suffix.lower() == ".npz":
             arrays: dict[str, Any] = {name: np.array(cells) for name, cells in text.items()}
             np.savez(stream := io.BytesIO(), features=values, columns=np.array(names), **arrays)
@@ -91,6 +96,25 @@ class Embeddings:
             # With all the digits of a double, since a formula may multiply a feature's last ones by thousands.
             numbers = ([None if math.isnan(value) else value for value in row.tolist()] for row in values)
             write_csv(path, [*text, *names], ([*cells, *row] for cells, row in zip(zip(*text.values()), numbers)))
+
+    def methods(self, inputs: str = LAST_LAYER) -> str:
+        """Return the text for a paper's Methods that says how the exported features were made.
+
+        Parameters
+        ----------
+        inputs : {"last-layer", "headline"}, default "last-layer"
+            Which features are exported.
+
+        Returns
+        -------
+        str
+            A paragraph for each kind of feature.
+        """
+        is_headline = inputs == HEADLINE_INPUTS
+        primary = parse_headline(self.headline, self.models) if is_headline else None
+        names = distinct_extractor_names([primary.features] if primary else self.models)
+        pools_stages = primary is not None and not primary.selects_features
+        return export_methods(self.cohort, self.extraction, names, stages=pools_stages, uptake=not is_headline)
 
     def to_frame(self, inputs: str = LAST_LAYER) -> "pandas.DataFrame":
         """Return what `export` writes as a DataFrame, which `run` takes as its `table`.
@@ -129,7 +153,10 @@ class Embeddings:
             for extractor, matrix in exported.items()
             for name in matrix.names
         ]
-        return np.hstack([matrix.values for matrix in exported.values()]), names
+        matrices = [matrix.values for matrix in exported.values()]
+        if uptake := uptake_measures(self.cohort, self.extraction.summaries):
+            matrices, names = [*matrices, uptake.values], [*names, *uptake.names]
+        return np.hstack(matrices), names
 
     def _headline_inputs(self) -> tuple[np.ndarray, list[str]]:
         primary, features = parse_headline(self.headline, self.models), self.features()
@@ -158,9 +185,9 @@ class Embeddings:
         extraction, lesions = self.extraction, counted(len(self.cohort.lesions), "lesion")
         lines = [f"Note: {problem}" for problem in self.cohort.problems if problem.warning]
         lines += [f"Left out, since {left.reason}: {listed(left.names)}" for left in self.cohort.excluded]
-        region = region_kind(self.cohort, extraction.summaries)
+        facts = extraction.summaries[self.cohort.scans[0]].facts
         lines += [
-            f"{name}: {lesions} {extractor.description(region)}" for name, extractor in extraction.extractors.items()
+            f"{name}: {lesions} {extractor.description(facts)}" for name, extractor in extraction.extractors.items()
         ]
         computed = counted(extraction.computed, scan_noun(self.cohort.phases))
         return "\n".join([*lines, f"Features of {computed} computed now; any others were kept from before."])
@@ -202,7 +229,7 @@ def extract_cohort(
     deferred = DeferredScans(frozenset(cohort.scans).difference(needed.scans), settings.crop)
     extraction = extract_scans(cohort.scans, extractors, settings.runtime, deferred)
     options = {"model": models} | {name: getattr(settings.cohort, name) for name in _RECORDED_OPTIONS}
-    options |= {name: value for name, value in vars(settings.marks).items() if value}
+    options |= {name: value for name, value in vars(settings.regions).items() if value}
     # With these, select-and-classify measures the radiomics comparator as this command would.
     options |= {name: value for name, value in vars(settings.radiomics).items() if value is not None}
     Cache(settings.runtime.out).record({extractor.name: extractor.stored() for extractor in named}, options)

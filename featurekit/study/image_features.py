@@ -8,7 +8,6 @@ import numpy as np
 
 from featurekit import configuration
 from featurekit.cohort.lesions import Cohort
-from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import InputError, Problem, counted
 from featurekit.extractors.cnn.extractor import CnnExtractor
 from featurekit.extractors.extraction import Extraction, extract_scans, load_extraction, recorded_extractors
@@ -77,13 +76,12 @@ def image_source(subjects: Subjects, extraction: Extraction, primary: ModelSpec,
         if radiomics:
             training = (cohort.lesions[row] for row in subjects.final_split().train)
             protocols = radiomics.protocols(training, extraction.folders[RADIOMICS].__getitem__)
-            stored[RADIOMICS] = StoredRadiomics(radiomics.settings, protocols, DEFINITIONS)
+            flat_phases = radiomics.flat_phases(cohort, extraction.folders[RADIOMICS].__getitem__)
+            stored[RADIOMICS] = StoredRadiomics(radiomics.settings, protocols, DEFINITIONS, flat_phases)
         return stored
 
     methods: Sequence[str] = (
-        radiomics.methods_sentences(cohort, extraction.folders[RADIOMICS].__getitem__, region_kind(cohort, summaries))
-        if radiomics
-        else ()
+        radiomics.methods_sentences(cohort, extraction.folders[RADIOMICS].__getitem__, summaries) if radiomics else ()
     )
     return FeatureSource(
         digests,

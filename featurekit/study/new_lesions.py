@@ -23,7 +23,7 @@ from featurekit.extractors.features import COVARIATES, SIZE, SUV_MAX, Features
 from featurekit.extractors.known_patients import pixel_digests
 from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.registry import distinct_extractor_names, extractor_names
-from featurekit.extractors.simple_features import lesion_sizes, suv_max
+from featurekit.extractors.simple_features import lesion_sizes, uptake_comparators
 from featurekit.models.specs import ModelSpec
 from featurekit.settings import Settings
 from featurekit.study import compatibility
@@ -68,13 +68,13 @@ def read_new_lesions(saved: SavedModel, folder: Path, settings: Settings) -> tup
 
 
 def with_simple_features(new: NewLesions, saved: SavedModel, covariates: Sequence[Covariate]) -> NewLesions:
-    """The lesions with their size, SUVmax and covariates too, as far as a saved model takes those."""
+    """The lesions with their size, uptake and covariates too, as far as a saved model takes those."""
     features, filled_in = dict(new.features), new.filled_in
     if SIZE in saved.inputs and (sizes := lesion_sizes(new.cohort, new.summaries)):
         features[SIZE] = sizes
     images = saved.description.images
-    if images and SUV_MAX in saved.inputs and (uptake := suv_max(new.cohort, new.summaries, images.pet_phases)):
-        features[SUV_MAX] = uptake
+    if images and SUV_MAX in saved.inputs:
+        features |= uptake_comparators(new.cohort, new.summaries, images.pet_phases)
     if covariates:
         features[COVARIATES] = covariate_features(covariates, new.cohort)
     if COVARIATES in saved.model.inputs:
@@ -162,6 +162,7 @@ def _extractor(description: ModelDescription, name: str, folder: Path, settings:
             required=is_primary,
             trained=stored.protocols,
             definitions=stored.definitions,
+            flat_phases=stored.flat_phases,
         )
     if not (recipe := getattr(stored, "recipe", None)):
         return CropExtractor(images.crop, images.size)

@@ -80,7 +80,9 @@ def measure_other_outlines(
 def _of_second_reader(region: str, scan: Scan) -> Scan:
     """The scan with what the second reader drew, reduced to the first reader's kind of mark if that is one."""
     reduce_to = "" if region == OUTLINE else region
-    return replace(second_reader.with_second_mask(scan), mark_settings=replace(scan.mark_settings, reduce_to=reduce_to))
+    return replace(
+        second_reader.with_second_mask(scan), region_settings=replace(scan.region_settings, reduce_to=reduce_to)
+    )
 
 
 def _require_enough(lesions: Sequence[Lesion]) -> None:

@@ -27,7 +27,8 @@ STATED = {
     "horizon": 365, "resample": 0, "bin_width": 5, "bins": 8, "intensity_range": "0..9", "radiomics": True,
     "robustness": True, "drop_unstable": 0.5, "export_inputs": "headline", "categorical": "age", "continuous": "age",
     "time_unit": "days", "coordinates": "voxel", "slice_order": "position", "reduce_to": "box", "field_of_view": "40",
-    "allow_air": True,
+    "allow_air": True, "ring": 3, "ring_range": "0..9", "interpolation": "cubic", "outlier_cut": 3, "filter": "wavelet",
+    "wavelet": "haar", "wavelet_level": 2, "rotation_invariant": True, "delta": "pre,post",
 }  # fmt: skip
 #: Settings that reach their stage under another name.
 READ_AS = {"label_column": "columns", "id_column": "columns"}

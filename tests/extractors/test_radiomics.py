@@ -20,7 +20,6 @@ from featurekit.extractors.radiomics import names, preprocessing
 from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.radiomics.measuring import MeasurementRecord, measure, region_features
 from featurekit.extractors.radiomics.protocol import HOUNSFIELD, Protocol
-from featurekit.extractors.radiomics.resampling import Axis
 from featurekit.extractors.registry import extractor_names
 from featurekit.imaging.images import open_image
 from featurekit.imaging.orientation import reorient
@@ -37,7 +36,7 @@ def measured(image, inside, modality="CT", spacing=(1.6, 0.8, 0.8), facts=None, 
     mask = Mask.trimmed(np.zeros(3, int), inside != 0)
     arrays = measure(volume_of(image, spacing, **(facts or {})), mask, RadiomicsSettings(**settings), modality)
     account = MeasurementRecord.of(arrays)
-    return pd.Series(arrays["values"], names.tags(account.protocol.mode)), account
+    return pd.Series(arrays["values"], account.columns.names), account
 
 
 def manifest_of(pairs, modality="CT"):
@@ -72,36 +71,20 @@ def ct_phantom(real_data):
     return [real_data / "references/ibsi1/ct_phantom" / name for name in ("image.nii.gz", "mask.nii.gz")]
 
 
-def cubic_spline(image, mask, region):
-    axes = [Axis(length, spacing, 2) for length, spacing in zip(image.shape, image.spacing)]
-    grid = np.meshgrid(*(axis.positions(range(axis.new_length)) for axis in axes), indexing="ij")
-    outline = np.zeros(image.shape)
-    outline[mask.box] = mask.voxels
-    box = Mask.trimmed(np.zeros(3, int), ndimage.map_coordinates(outline, grid, order=1) >= 0.5 - 1e-6).box
-    values = ndimage.map_coordinates(image.read_all(), [along[box] for along in grid], float, order=3, mode="nearest")
-    return replace(region, intensities=values.round())
-
-
 @pytest.mark.parametrize(
     ("configuration", "protocol"),
     {
         "A": Protocol(HOUNSFIELD, "2D", 0, -500, 400, bin_width=25),
         "B": Protocol(HOUNSFIELD, "2D", 2, -500, 400, bins=32),
-        "D": Protocol(HOUNSFIELD, "3D", 2, bins=32),
-        "E": Protocol(HOUNSFIELD, "3D", 2, -1000, 400, bins=32),
+        "D": Protocol(HOUNSFIELD, "3D", 2, bins=32, outlier_cut=3),
+        "E": Protocol(HOUNSFIELD, "3D", 2, -1000, 400, bins=32, cubic=True, outlier_cut=3),
     }.items(),
     ids="ABDE",
 )
 def test_ibsi_configurations_are_within_tolerance(real_data, ct_phantom, configuration, protocol):
     image, mask = reorient(*read_mask_on_even_grid(open_image(ct_phantom[0]), ct_phantom[1]))
     region = preprocessing.resampled(image, mask, replace(protocol, rounded=True))
-    if configuration == "E":
-        region = cubic_spline(image, mask, region)
     region = preprocessing.resegmented(region, protocol, image)
-    if configuration in "DE":
-        values = region.intensities[region.intensity_mask]
-        typical = np.abs(region.intensities - values.mean()) <= 3 * values.std()
-        region = replace(region, intensity_mask=region.intensity_mask & typical)
     values = region_features(region, preprocessing.grey_levels(region, protocol, image), protocol)
     assert beyond_tolerance(values, real_data, f"config_{configuration}") == {}
 
@@ -268,7 +251,9 @@ def test_an_unmeasurable_lesion_stops_the_model_but_not_the_comparator(settings,
     extraction = extract_scans(cohort.scans, [comparator], RuntimeSettings())
     assert not extraction.failures
     assert np.isnan(extraction.features(cohort)["radiomics"].values).all()
-    sentence = comparator.methods_sentences(cohort, extraction.folders["radiomics"].__getitem__, "outline")[-1]
+    sentence = comparator.methods_sentences(cohort, extraction.folders["radiomics"].__getitem__, extraction.summaries)[
+        -1
+    ]
     assert "could not measure 1 lesion" in sentence
     assert ".nii" not in sentence
 

@@ -23,7 +23,7 @@ from featurekit.imaging.marks.placement import IN_AIR
 from featurekit.imaging.masks import read_mask
 from featurekit.imaging.perturbations import perturb_mask, standard_perturbations
 from featurekit.imaging.regions import studied_region
-from featurekit.settings import CohortSettings, CropSettings, MarkSettings, RadiomicsSettings
+from featurekit.settings import CohortSettings, CropSettings, RadiomicsSettings, RegionSettings
 
 CROPPING = Cropping(CropSettings(), 32)
 RADIOMICS = RadiomicsPreprocessor(Cropping(CropSettings(), THUMBNAIL), RadiomicsSettings())
@@ -34,7 +34,7 @@ POINT, BOX = ("point_x", "point_y", "point_z"), ("box_width", "box_height", "box
 def reading(image, settings=None, modality="CT", **cells):
     """What a study takes from one row of a manifest, or that row's problem."""
     row = pd.DataFrame([{"patient_id": "p", "image": str(image), "modality": modality, **cells}])
-    (scan,) = read_manifest(row, CohortSettings(), MarkSettings(**settings or {})).raise_on_errors().scans
+    (scan,) = read_manifest(row, CohortSettings(), RegionSettings(**settings or {})).raise_on_errors().scans
     return read_scan(scan, [CROPPING, RADIOMICS])
 
 
@@ -218,7 +218,7 @@ def test_a_clicks_field_of_view_is_fixed_and_its_discs_count_equally():
     image, click = save(placed(stripes, (0.5, 0.5, 1)), "image.nii"), {"point_x": 100, "point_y": 100}
     cropping = Cropping(CropSettings(window="0..255"), 200)
     for text, side in (("", 100), ("30", 60), ("20%", 40)):
-        settings = MarkSettings("voxel", field_of_view=text)
+        settings = RegionSettings("voxel", field_of_view=text)
         rows = pd.DataFrame([{"patient_id": "p", "image": image, **click}])
         crops = read_scan(read_manifest(rows, CohortSettings(), settings).scans[0], [cropping])[cropping].material
         assert np.ptp(crops.pixels) == pytest.approx(side, abs=1)
@@ -263,7 +263,7 @@ def test_a_perturbed_mark_is_resized_or_moved():
     grown, shrunk, shifted = (perturb_mask(image, drawn, one).mark for one in standard_perturbations(0).values())
     assert [grown.lengths, shrunk.lengths, shifted.lengths] == [[pytest.approx(size)] for size in (44, 36, 40)]
     assert np.linalg.norm((shifted.centre - drawn.mark.centre) * shifted.spacing) == pytest.approx(4)
-    click = studied_region(image, click_at(image, point), MarkSettings(allow_air=True), "")
+    click = studied_region(image, click_at(image, point), RegionSettings(allow_air=True), "")
     moved = [perturb_mask(image, click, one).mark for one in standard_perturbations(0, "click").values()]
     assert [np.linalg.norm((mark.centre - click.mark.centre) * 0.8) for mark in moved] == pytest.approx([2.5] * 3)
     assert len({tuple(mark.centre) for mark in moved}) == 3

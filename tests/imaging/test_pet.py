@@ -17,6 +17,8 @@ from featurekit.imaging.crops import make_crops
 from featurekit.imaging.images import open_image
 from featurekit.imaging.suv import as_stored, require_suv
 from featurekit.imaging.uneven_spacing import read_mask_on_even_grid
+from featurekit.imaging.uptake import measure_uptake
+from featurekit.imaging.volume import UNPLACED, Mask, Volume
 from featurekit.settings import CropSettings
 
 FLUORINE, ZIRCONIUM = 6586.2, 282_276.0
@@ -182,7 +184,7 @@ def test_what_gives_no_suv_is_refused_with_a_way_on(changes, cause):
     with pytest.raises(InputError, match=f"{cause}.*--window percentile"):
         crops_of(folder)
     _, facts = crops_of(folder, "percentile")
-    assert facts.suv_max is None and "no comparison with SUVmax" in facts.notes[0]
+    assert not facts.uptake and "no comparison with SUVmax" in facts.notes[0]
 
 
 def test_slices_that_disagree_are_refused():
@@ -196,7 +198,7 @@ def test_a_converted_file_is_taken_to_be_in_suv():
     suv, mask = uptake()
     from_dicom, _ = crops_of(save_series(pet_slices(suv), "pet"))
     from_nifti, facts = crops_of(save(suv, "suv.nii"), modality="PT")
-    assert facts.window == "SUV 0 to 20" and facts.suv_max == pytest.approx(suv[mask > 0].max())
+    assert facts.window == "SUV 0 to 20" and facts.uptake["suv_max"] == pytest.approx(suv[mask > 0].max())
     np.testing.assert_allclose(from_nifti.pixels, from_dicom.pixels, atol=1)
     assert from_nifti.pixels[0, 0, 16, 16] == pytest.approx(255 * 7 / 20, abs=6)
 
@@ -246,9 +248,53 @@ def pet_ct_cohort(patients, seed=0, **changes):
     return write_rows(f"cohort{seed}.csv", rows)
 
 
-def test_suv_max_is_a_comparator(network):
+def measures_of(suv, inside, spacing):
+    image = Volume.from_array(Path("pet"), suv, UNPLACED * [*spacing, 1])
+    return measure_uptake(image, Mask.trimmed(np.zeros(3, int), inside))
+
+
+@pytest.mark.parametrize("spacing", [(5, 4.07, 4.07), (3.27, 2.73, 2.73), (2, 1, 1.5)])
+def test_the_measures_of_uptake_are_exact_on_anisotropic_grids(spacing):
+    millilitres, inside = math.prod(spacing) / 1000, np.zeros((15, 21, 21), bool)
+    inside[3:12, 3:18, 3:18] = True
+    suv = np.full(inside.shape, 2.0)
+    suv[7, 10, 10], suv[0, 0, 0] = 52, 99  # the sphere holds all of the first voxel, and the second is outside
+    mean = 2 + 50 / inside.sum()
+    assert measures_of(suv, inside, spacing) == pytest.approx(
+        {
+            "suv_max": 52,
+            "suv_peak": 2 + 50 * millilitres,
+            "suv_mean": mean,
+            "mtv": inside.sum() * millilitres,
+            "tlg": inside.sum() * millilitres * mean,
+        },
+        rel=2e-3,
+    )
+
+
+def test_suv_peak_is_around_the_best_centre_and_not_the_hottest_voxel():
+    suv = np.ones((12, 30, 30))
+    suv[2:10, 2:12, 2:12], suv[6, 24, 24] = 6, 9
+    assert measures_of(suv, suv > 1, (3, 2, 2))["suv_peak"] == pytest.approx(6)
+
+
+def test_the_export_has_the_suv_max_that_resampling_loses():
+    featurekit.extract(pet_ct_cohort(2), model="radiomics", export="pet.csv")
+    exported, (suv, mask) = pd.read_csv("pet.csv").iloc[0], uptake([0, 0], peak=3)
+    assert exported["suv_max"] == pytest.approx(suv[mask > 0].max(), rel=1e-3)
+    assert exported["mtv"] == pytest.approx(mask.sum() * 0.8 * 0.8 * 1.6 / 1000)
+    assert "not SUVmax" in Path("pet-methods.txt").read_text(encoding="utf-8")
+
+
+def test_uptake_is_in_table_one_and_is_a_comparator_also_in_a_validation(network):
     results = featurekit.run(pet_ct_cohort(12), radiomics=False, **network, **QUICK)
-    assert "suv_max" in [comparison["name"] for comparison in results.summary["comparisons"]]
+    assert {"suv_max", "pet"} <= {comparison["name"] for comparison in results.summary["comparisons"]}
+    rows = pd.read_csv(results.folder / "tables" / "characteristics.csv").iloc[:, 0].tolist()
+    assert {"SUVpeak", "Metabolic tumour volume (mL)"} <= set(rows)
+    assert "sphere of 1 mL" in results.report.read_text(encoding="utf-8")
+    new = pet_ct_cohort(12, seed=1)
+    validation = featurekit.predict(results.model, new, weights=network["weights"], permutations=0).validation
+    assert {"suv_max", "pet"} <= {comparison["name"] for comparison in validation.summary["comparisons"]}
     windows = json.loads((results.model / "model.json").read_bytes())["images"]["windows"]
     assert windows == {"ct": "CT windows", "pet": "SUV 0 to 20"}
 

@@ -22,6 +22,7 @@ from featurekit.analyses.record import Analysis, Findings, Record, Supplement
 from featurekit.cohort.follow_up import stated_time_unit
 from featurekit.cohort.lesions import Exclusion
 from featurekit.errors import InputError
+from featurekit.imaging.uptake import MEASURES, uptake_sentences
 from featurekit.report.formatting import joined
 from featurekit.report.parts import Block, Chapter, Folded, Paragraph, Priority, Section, Text
 from featurekit.report.references import cite
@@ -64,14 +65,17 @@ class CohortDescription(Analysis):
 
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         breakdowns = [*(self.characteristics.breakdowns if self.characteristics else []), cohorts_table(record)]
-        rows = [row for table in breakdowns if table for row in table.characteristics if row.difference is not None]
-        if not rows:
-            return []
+        rows = [row for table in breakdowns if table for row in table.characteristics]
+        titles = {row.name.partition(",")[0] for row in rows if row.role == "uptake"}
+        defined = uptake_sentences([name for name, (title, _) in MEASURES.items() if title in titles])
+        of_uptake = [Paragraph(Supplement.FEATURES, joined(*defined))] if defined else []
+        if not (rows := [row for row in rows if row.difference is not None]):
+            return of_uptake
         sources = cite("austin")
         if any(len(row.levels) > 2 for row in rows):
             sources += f"; for more than two categories, {cite('yang')}"
         text = f"Groups of patients were compared by absolute standardised differences ({sources}), and not by tests."
-        return [Paragraph(Supplement.STATISTICS, text)]
+        return [*of_uptake, Paragraph(Supplement.STATISTICS, text)]
 
     def sections(self, record: Record[Any]) -> list[Section]:
         described = msgspec.structs.replace(self.characteristics or Characteristics([]), time_unit=time_unit(record))

@@ -15,6 +15,7 @@ from featurekit.analyses.characteristics.variables import (
     clinical_variables,
     has_unit_spacing,
     size_variables,
+    uptake_variables,
 )
 from featurekit.cohort.covariates import Covariate
 from featurekit.cohort.follow_up import stated_time_unit
@@ -139,7 +140,7 @@ def summarise_cohort(
     """Table 1 of all the lesions, of which `test_rows` are the test set. A table of features has no `summaries`."""
     cohort, outcome, targets, patients = subjects.cohort, subjects.outcome, subjects.targets, subjects.samples.patients
     variables, unreadable = clinical_variables(cohort, covariates)
-    variables += size_variables(cohort, summaries)
+    variables += size_variables(cohort, summaries) + uptake_variables(cohort, summaries)
     of_outcome = _outcome_variable(outcome, targets)
     sites = site_names(cohort)
     by_site = _grouping("site", sorted(set(sites)), integer_codes(sites), patients)

@@ -131,7 +131,7 @@ def _rows(characteristic: Characteristic, several_lesions: bool) -> list[Row]:
             Row(["Median (IQR)", *(median_text(summary, digits) for summary in summaries)], indented=True),
         ]
     if _has_blanks(characteristic):
-        name = "Not measured, n (%)" if characteristic.role in SIZE_ROLES else "Missing, n (%)"
+        name = "Not measured, n (%)" if characteristic.role in (*SIZE_ROLES, "uptake") else "Missing, n (%)"
         rows.append(Row([name, *(share_text(summary.blank) for summary in summaries)], indented=True))
     return rows
 
@@ -227,6 +227,8 @@ def _abbreviations(breakdown: Breakdown) -> list[str]:
     rows = breakdown.characteristics
     if any(not row.levels for row in rows):
         notes.append("IQR = interquartile range, SD = standard deviation.")
+    if any(row.role == "uptake" for row in rows):
+        notes.append("SUV = standardised uptake value, by body weight.")
     if breakdown.group_count > 1 and rows:
         between = "" if breakdown.group_count == 2 else ", the largest between any two of the groups shown"
         methods = f"{cite('austin')}; for more than two categories, {cite('yang')}"

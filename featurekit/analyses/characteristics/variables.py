@@ -1,4 +1,4 @@
-"""The variables of Table 1 as each lesion has them: age and sex, the covariates, and size."""
+"""The variables of Table 1 as each lesion has them: age and sex, the covariates, size and uptake."""
 
 import math
 import re
@@ -16,10 +16,12 @@ from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import InputError
+from featurekit.extractors.simple_features import uptake_measures
 from featurekit.imaging.crops import Facts
+from featurekit.imaging.uptake import MEASURES
 from featurekit.settings import CLICK, DIAMETER, OUTLINE
 
-VariableRole = Literal["age", "sex", "covariate", "volume", "area", "diameter", "side", "site", "outcome"]
+VariableRole = Literal["age", "sex", "covariate", "volume", "area", "diameter", "side", "uptake", "site", "outcome"]
 SIZE_ROLES = ("volume", "area", "diameter", "side")
 # These match a header's `header_key`.
 _AGE = re.compile(r"(patient)?age(atdiagnosis|atscan|atsurgery)?[(\[]?(in)?(y|yrs?|years?)?[)\]]?")
@@ -105,6 +107,16 @@ def size_variables(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> lis
         volume = Variable("Lesion volume", "volume", np.array(volumes) / _CUBIC_MILLIMETRES_A_MILLILITRE, unit="mL")
     area = Variable("Largest lesion area", "area", np.array(areas), unit="pixels" if unit == "pixels" else "mm²")
     return [replace(variable, of_lesion=True) for variable in (volume, area) if not np.isnan(variable.values).all()]
+
+
+def uptake_variables(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> list[Variable]:
+    """Each lesion's SUVmax and other measures of uptake, in each PET phase."""
+    measures, variables = uptake_measures(cohort, summaries), []
+    for column, values in zip(measures.names, measures.values.T) if measures else ():
+        name = next(name for name in MEASURES if column.endswith(name))
+        (title, unit), phase = MEASURES[name], column.removesuffix(name).removesuffix("_")
+        variables.append(Variable(f"{title}, {phase}" if phase else title, "uptake", values, unit=unit, of_lesion=True))
+    return variables
 
 
 def has_unit_spacing(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> bool:

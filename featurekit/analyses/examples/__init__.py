@@ -145,6 +145,9 @@ class Examples(Analysis, omit_defaults=True):
             f"Example lesions {record.main_evaluation.place}. They are not typical ones, but",
             f"{presenter.example_rule}.",
             f"The {_outlined(record)} is outlined in yellow." if record.counts.masked else "",
+            "The peritumoral region is outlined in blue."
+            if record.images and record.images.ring and not has_colours
+            else "",
             f"From left to right are {in_words(record.counts.phases)}, as far as present."
             if record.counts.phases[1:]
             else "Each is shown in up to three of the views that were analysed."
@@ -182,6 +185,7 @@ class Examples(Analysis, omit_defaults=True):
         if self.evidence:
             model = "the fold's model" + (" without the clinical variables" if record.primary.is_combined else "")
             unmapped = ["size"] * takes_size(record) + ["radiomics"] * record.primary.has_radiomics
+            unmapped += ["the peritumoral region"] * record.takes_ring
             return joined(
                 f"Below each crop is a heat map from {model}, which had not seen that patient: {colours}. Each "
                 "lesion's map is scaled to its own maximum.",

@@ -56,6 +56,7 @@ class StudyMethods(Analysis):
             "score_name": record.score_name,
             "metric": record.outcome.metric,
             "mark": record.mark_kind,
+            "takes_ring": record.takes_ring,
             "size_measures": size_measures(record),
             "backbone": primary.backbone,
             "images_name": images_name(record),

@@ -1,5 +1,6 @@
 """Computing a lesion's embedding from its crops, and attributing a linear model's score to their pixels."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,12 +31,17 @@ class Embedder:
     pixels_at_once: int = PIXELS_ON_CPU
 
     def __call__(self, crops: Crops) -> Arrays:
-        """Embed crops, one row per view: `vectors` is the last pooling layer, `stages` the mask-pooled stages."""
-        vectors, pooled = [], []
-        for maps, shares, vector in self._forward_batches(crops):
-            vectors.append(vector.copy())
-            pooled.append(np.hstack([_pool(stage, share) for stage, share in zip(maps, shares)]))
-        arrays = {"vectors": np.vstack(vectors), "stages": np.vstack(pooled)}
+        """Embed crops, one row per view: `vectors` is the last pooling layer, `stages` the mask-pooled stages.
+
+        With a ring, `ring_stages` has a row for each view that shows some of it.
+        """
+        rows = defaultdict(list)
+        for views, maps, vectors in self._forward_batches(crops):
+            rows["vectors"].append(vectors.copy())
+            rows["stages"].append(_pooled(maps, _masks(crops)[views]))
+            if crops.rings is not None and (shown := crops.rings[views].any(axis=(1, 2))).any():
+                rows["ring_stages"].append(_pooled(maps, crops.rings[views])[shown])
+        arrays = {name: np.vstack(parts) for name, parts in rows.items()}
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise InputError(f"{self.recipe.backbone} gives values that are not numbers. Check its --weights.")
         return arrays
@@ -47,7 +53,8 @@ class Embedder:
         """
         size, starts = crops.pixels.shape[-1], np.cumsum(self.recipe.stages)[:-1]
         parts = []
-        for maps, shares, _ in self._forward_batches(crops):
+        for views, maps, _ in self._forward_batches(crops):
+            shares = _shares(maps, _masks(crops)[views])
             total = np.zeros((len(shares[0]), size, size))
             for stage, share, slope, centre in zip(maps, shares, np.split(slopes, starts), np.split(centres, starts)):
                 cells = (np.einsum("nchw,c->nhw", stage, slope.astype(np.float32)) - slope @ centre) * share
@@ -55,16 +62,29 @@ class Embedder:
             parts.append(total)
         return np.concatenate(parts) / len(crops.pixels)
 
-    def _forward_batches(self, crops: Crops) -> Iterator[tuple[list[np.ndarray], list[np.ndarray], np.ndarray]]:
-        """Yield the stages' feature maps, their pooling weights and the last-layer vectors, a few views at a time."""
+    def _forward_batches(self, crops: Crops) -> Iterator[tuple[slice, list[np.ndarray], np.ndarray]]:
+        """Yield a few of the views at a time, with their stages' feature maps and their last-layer vectors."""
         batch = max(self.pixels_at_once // crops.pixels.shape[-1] ** 2, 1)
         for start in range(0, len(crops.pixels), batch):
-            pixels = crops.pixels[start : start + batch]
-            masks = np.ones_like(pixels[:, 0]) if crops.masks is None else crops.masks[start : start + batch]
-            *maps, vectors = self.runner(pixels)
-            sums = np.zeros(np.add(masks.shape, (0, 1, 1)), np.int32)
-            np.cumsum(masks.cumsum(axis=2, dtype=np.int32), axis=1, out=sums[:, 1:, 1:])
-            yield maps, [_pooling_weights(sums, *stage.shape[2:]) for stage in maps], vectors
+            views = slice(start, start + batch)
+            *maps, vectors = self.runner(crops.pixels[views])
+            yield views, maps, vectors
+
+
+def _masks(crops: Crops) -> np.ndarray:
+    return np.ones_like(crops.pixels[:, 0]) if crops.masks is None else crops.masks
+
+
+def _pooled(maps: Sequence[np.ndarray], masks: np.ndarray) -> np.ndarray:
+    """Return the channels of all stages, each averaged under its view's mask, as (views, channels)."""
+    return np.hstack([_pool(stage, share) for stage, share in zip(maps, _shares(maps, masks))])
+
+
+def _shares(maps: Sequence[np.ndarray], masks: np.ndarray) -> list[np.ndarray]:
+    """Return each stage's pooling weights."""
+    sums = np.zeros(np.add(masks.shape, (0, 1, 1)), np.int32)
+    np.cumsum(masks.cumsum(axis=2, dtype=np.int32), axis=1, out=sums[:, 1:, 1:])
+    return [_pooling_weights(sums, *stage.shape[2:]) for stage in maps]
 
 
 def _pooling_weights(sums: np.ndarray, rows: int, columns: int) -> np.ndarray:

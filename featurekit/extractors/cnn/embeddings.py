@@ -8,7 +8,7 @@ import numpy as np
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.extractors.cnn.recipe import Recipe
-from featurekit.extractors.features import Block, Features, last_layer_name
+from featurekit.extractors.features import AROUND_THE_LESION, Block, Features, last_layer_name
 from featurekit.extractors.simple_features import lesion_sizes, names_by_phase
 from featurekit.storage import Arrays
 
@@ -25,24 +25,33 @@ def embedding_features(
     """Return a backbone's two feature matrices: the pooled stages with the lesion's size, and the last layer.
 
     Embeddings are averaged over a scan's views. Phases are concatenated and share their block weight, and a missing
-    phase is NaN.
+    phase is NaN. The stages of any ring follow those of the lesion.
     """
     lesions, phases, width = len(cohort.lesions), len(cohort.phases), sum(recipe.stages)
     length = arrays_of_scan(cohort.scans[0])["vectors"].shape[1]
-    sizes = lesion_sizes(cohort, summaries)
-    stages = np.full((lesions, phases * width + (len(sizes.names) if sizes else 0)), np.nan, np.float32)
+    ring = summaries[cohort.scans[0]].facts.ring_label
+    # By the cached array: how its columns' names begin, and its weight.
+    regions = {"stages": ("", 1.0)} | ({"ring_stages": (f"{ring}_", AROUND_THE_LESION)} if ring else {})
+    sizes, pooled_width = lesion_sizes(cohort, summaries), len(regions) * phases * width
+    stages = np.full((lesions, pooled_width + (len(sizes.names) if sizes else 0)), np.nan, np.float32)
     vectors = np.full((lesions, phases, length), np.nan, np.float32)
     for row, lesion in enumerate(cohort.lesions):
         for scan in lesion.scans:
             arrays, phase = arrays_of_scan(scan), cohort.phases.index(scan.phase)
-            stages[row, phase * width : (phase + 1) * width] = arrays["stages"].mean(axis=0)
             vectors[row, phase] = arrays["vectors"].mean(axis=0)
+            for place, region in enumerate(regions):
+                if region in arrays:
+                    start = (place * phases + phase) * width
+                    stages[row, start : start + width] = arrays[region].mean(axis=0)
 
     channels = [f"stage{stage}_{channel}" for stage, count in enumerate(recipe.stages, 1) for channel in range(count)]
-    stage_names = names_by_phase(cohort.phases, channels)
-    blocks = tuple(Block(count, 1 / phases, alike=True) for count in recipe.stages * phases)
+    stage_names: tuple[str, ...] = ()
+    blocks: tuple[Block, ...] = ()
+    for prefix, weight in regions.values():
+        stage_names += names_by_phase(cohort.phases, [prefix + channel for channel in channels])
+        blocks += tuple(Block(count, weight / phases, alike=True) for count in recipe.stages * phases)
     if sizes:
-        stages[:, phases * width :] = sizes.values
+        stages[:, pooled_width:] = sizes.values
         stage_names += sizes.names
         blocks += (Block(len(sizes.names), _SIZE_WEIGHT, alike=True),)
     vector_names = names_by_phase(cohort.phases, [f"f{column}" for column in range(length)])

@@ -18,7 +18,7 @@ from featurekit.extractors.cnn.embeddings import embedding_features
 from featurekit.extractors.cnn.recipe import EmbeddingRequest, Recipe
 from featurekit.extractors.features import Features
 from featurekit.imaging import windows
-from featurekit.imaging.crops import Crops
+from featurekit.imaging.crops import Crops, Facts
 from featurekit.settings import BackboneSettings, CropSettings
 from featurekit.storage import Arrays, from_jsonable, read_record, safe_name, write_record
 
@@ -106,7 +106,7 @@ class CnnExtractor(BaseExtractor):
     def tuned_on(self) -> tuple[str, ...]:
         return self.recipe.tuned_on
 
-    def description(self, region: str) -> str:
+    def description(self, facts: Facts) -> str:
         return f"at {self.recipe.size} px in {self.recipe.precision}"
 
     def preprocessor(self) -> Cropping | None:

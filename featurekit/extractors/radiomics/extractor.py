@@ -11,14 +11,22 @@ from featurekit.cohort.reading import THUMBNAIL, Cropping, ScanSummary
 from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import Problem, counted
 from featurekit.extractors.base import BaseExtractor
-from featurekit.extractors.features import Block, Features
+from featurekit.extractors.features import Features
 from featurekit.extractors.radiomics import methods_text, names
+from featurekit.extractors.radiomics.columns import Columns
 from featurekit.extractors.radiomics.measuring import DEFINITIONS, MeasurementRecord, RadiomicsPreprocessor
-from featurekit.extractors.radiomics.protocol import THICKEST_SLICE, Protocol, named_phases, validate_settings
-from featurekit.settings import OUTLINE, RADIOMICS, CropSettings, RadiomicsSettings
+from featurekit.extractors.radiomics.protocol import (
+    THICKEST_SLICE,
+    Protocol,
+    delta_pairs,
+    named_phases,
+    validate_settings,
+)
+from featurekit.extractors.radiomics.responses import response_names, validate_filters
+from featurekit.imaging.crops import Facts
+from featurekit.settings import OUTLINE, RADIOMICS, WAVELET, CropSettings, RadiomicsSettings
 from featurekit.storage import Arrays, from_jsonable
 
-_FAMILY_WEIGHT = 0.5  # so that the eight families together weigh as much as a ResNet's four stages
 _MIN_PROTOCOL_SHARE = 0.2  # of a phase's training lesions; a rarer protocol does not count as learned
 
 
@@ -27,7 +35,7 @@ class RadiomicsExtractor(BaseExtractor):
 
     `crop` and `size` affect only a scan's summary. If the features are `required`, a lesion that cannot be measured is
     reported as a failure of its row. For a comparator they are not required, and that lesion's features are NaN.
-    `trained` and `definitions` come from a saved model; see `RadiomicsPreprocessor`.
+    `trained`, `definitions` and `flat_phases` come from a saved model; see `RadiomicsPreprocessor`.
     """
 
     name = RADIOMICS
@@ -42,8 +50,11 @@ class RadiomicsExtractor(BaseExtractor):
         required: bool = True,
         trained: tuple[tuple[str, Protocol], ...] = (),
         definitions: int = DEFINITIONS,
+        flat_phases: tuple[str, ...] | None = None,
     ) -> None:
         validate_settings(settings)
+        validate_filters(settings)
+        self._flat_phases = flat_phases
         self.settings = settings
         self.crop = crop
         self.size = size
@@ -67,8 +78,12 @@ class RadiomicsExtractor(BaseExtractor):
     def fingerprint(self) -> tuple[Any, ...]:
         return names.tags("3D"), self._preprocessor
 
-    def description(self, region: str) -> str:
-        return f"with {len(names.tags('3D', with_shape=region == OUTLINE))} features each"
+    def description(self, facts: Facts) -> str:
+        in_2d = " (fewer in 2D)" if WAVELET in self.settings.filter else ""
+        responses = response_names(self.settings, 3, facts.unit)
+        return (
+            f"with {len(Columns('3D', not facts.is_marked, responses, facts.ring_label).names):,} features each{in_2d}"
+        )
 
     def compute(self, material: Arrays) -> Arrays:
         return material
@@ -82,30 +97,40 @@ class RadiomicsExtractor(BaseExtractor):
     def features(
         self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays], summaries: Mapping[Scan, ScanSummary]
     ) -> dict[str, Features]:
-        """Return the radiomics matrix, with phases concatenated and one block per feature family and phase.
-
-        A phase's texture columns have the 3D tags, unless all of its lesions were measured in 2D. Marks give no
-        columns of shape.
-        """
-        phases, with_shape = cohort.phases, region_kind(cohort, summaries) == OUTLINE
-        width = len(names.tags("3D", with_shape=with_shape))
-        values = np.full((len(cohort.lesions), len(phases), width), np.nan)
-        modes: dict[str, set[str]] = {phase: set() for phase in phases}
+        """Return the radiomics matrix: the columns of each phase, and then those of each change between two."""
+        phases, lesions = cohort.phases, len(cohort.lesions)
+        columns = self.columns(cohort, arrays_of_scan, summaries)
+        values = {phase: np.full((lesions, len(columns[phase].names)), np.nan) for phase in phases}
         for row, lesion in enumerate(cohort.lesions):
             for scan in lesion.scans:
                 arrays = arrays_of_scan(scan)
-                values[row, phases.index(scan.phase)] = arrays["values"][-width:]  # those of shape come first
-                modes[scan.phase].add(MeasurementRecord.of(arrays).protocol.mode)
-        columns = tuple(
-            f"{phase}_{tag}" if len(phases) > 1 else tag
-            for phase in phases
-            for tag in names.tags("2D" if modes[phase] == {"2D"} else "3D", with_shape=with_shape)
-        )
-        blocks = tuple(
-            Block(size, _FAMILY_WEIGHT / len(phases))
-            for size in names.family_sizes(with_shape=with_shape) * len(phases)
-        )
-        return {self.name: Features(values.reshape(len(values), -1), columns, blocks)}
+                own = MeasurementRecord.of(arrays).columns
+                values[scan.phase][row] = columns[scan.phase].taken_from(own, arrays["values"])
+        parts = [
+            _named(phase if phases[1:] else "", columns[phase], values[phase], 1 / len(phases)) for phase in phases
+        ]
+        pairs = delta_pairs(self.settings)
+        for first, second in pairs:
+            change = values[second] - columns[second].taken_from(columns[first], values[first])
+            parts.append(_named(f"{second}_minus_{first}", columns[second], change, 1 / len(phases) / len(pairs)))
+        return {self.name: Features.joined(parts)}
+
+    def columns(
+        self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays], summaries: Mapping[Scan, ScanSummary]
+    ) -> dict[str, Columns]:
+        """Return each phase's columns. They have the tags and wavelet bands of 3D, unless all of its lesions are 2D."""
+        facts, with_shape = summaries[cohort.scans[0]].facts, region_kind(cohort, summaries) == OUTLINE
+        accounts, columns = _accounts_by_phase(cohort, arrays_of_scan), {}
+        flat_phases = _flat_phases(accounts) if self._flat_phases is None else self._flat_phases
+        for phase in cohort.phases:
+            mode = "2D" if {account.protocol.mode for account in accounts[phase]} == {"2D"} else "3D"
+            responses = response_names(self.settings, 2 if phase in flat_phases else 3, facts.unit)
+            columns[phase] = Columns(mode, with_shape, responses, facts.ring_label)
+        return columns
+
+    def flat_phases(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> tuple[str, ...]:
+        """Return the phases whose images were all filtered in 2D, and so have fewer wavelet bands."""
+        return _flat_phases(_accounts_by_phase(cohort, arrays_of_scan))
 
     def notes(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> list[str]:
         accounts_by_phase = _accounts_by_phase(cohort, arrays_of_scan)
@@ -117,6 +142,12 @@ class RadiomicsExtractor(BaseExtractor):
                     f"Radiomics measured {counted(in_2d, 'lesion')} in 2D (regions in one slice, or slices over "
                     f"{THICKEST_SLICE:g} mm) and {len(accounts) - in_2d:,} in 3D. Their features were pooled, "
                     "although they are not wholly comparable."
+                )
+            if WAVELET in self.settings.filter and len({one.protocol.filter_dimensions for one in accounts}) > 1:
+                flat = counted(sum(one.protocol.filter_dimensions == 2 for one in accounts), "lesion")
+                notes.append(
+                    f"The wavelet features of {flat} were treated as missing, since their images allowed no filtering "
+                    "in 3D."
                 )
         return notes
 
@@ -142,9 +173,23 @@ class RadiomicsExtractor(BaseExtractor):
             if (phase, protocol) in large_single_slice or count >= _MIN_PROTOCOL_SHARE * totals[phase]
         )
 
-    def methods_sentences(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays], region: str) -> list[str]:
+    def methods_sentences(
+        self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays], summaries: Mapping[Scan, ScanSummary]
+    ) -> list[str]:
         """Return sentences for a paper's Methods on how this cohort's radiomics were computed."""
-        return methods_text.sentences(_accounts_by_phase(cohort, arrays_of_scan), with_shape=region == OUTLINE)
+        return methods_text.sentences(
+            _accounts_by_phase(cohort, arrays_of_scan), self.settings, summaries[cohort.scans[0]].facts
+        )
+
+
+def _named(prefix: str, columns: Columns, values: np.ndarray, share: float) -> Features:
+    """One phase's or one change's part of the matrix, with this share of the weight."""
+    names = tuple(f"{prefix}_{name}" for name in columns.names) if prefix else columns.names
+    return Features(values, names, columns.blocks(share))
+
+
+def _flat_phases(accounts: Mapping[str, Sequence[MeasurementRecord]]) -> tuple[str, ...]:
+    return tuple(phase for phase, own in accounts.items() if {one.protocol.filter_dimensions for one in own} == {2})
 
 
 def _accounts_by_phase(cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> dict[str, list[MeasurementRecord]]:

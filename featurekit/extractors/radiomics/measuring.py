@@ -1,5 +1,6 @@
 """Computing one lesion's radiomics. It runs in the process that reads the scan, so only the features are sent back."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,10 +10,14 @@ import numpy as np
 
 from featurekit.cohort.reading import SummaryPreprocessor
 from featurekit.errors import InputError
-from featurekit.extractors.radiomics import histogram, morphology, names, preprocessing, statistics, texture
+from featurekit.extractors.radiomics import histogram, morphology, preprocessing, statistics, texture
+from featurekit.extractors.radiomics.columns import Columns
+from featurekit.extractors.radiomics.filters import Filter
 from featurekit.extractors.radiomics.preprocessing import Region, UnmeasurableError
 from featurekit.extractors.radiomics.protocol import HOUNSFIELD, SUV, Protocol, protocol_for
+from featurekit.extractors.radiomics.responses import RESPONSE_BINS, filters_for
 from featurekit.imaging.orientation import reorient
+from featurekit.imaging.rings import Ring, ring_label
 from featurekit.imaging.suv import require_suv
 from featurekit.imaging.volume import Mask, Volume
 from featurekit.settings import RadiomicsSettings
@@ -21,6 +26,7 @@ from featurekit.storage import Arrays
 #: The version of the feature definitions. Increase it when a code change alters values. A saved model keeps its own.
 DEFINITIONS = 2
 _SINGLE_SLICE_VERSION = 2  # version 1 measured an outline in one slice as a solid, and took any bin width
+_FLAT = 1e-9  # of the intensities: a response that varies by less does so through rounding alone
 _SMALL_MILLIMETRES, _SMALL_SLICES = 10.0, 3  # a lesion no wider than either may well lie wholly in one slice
 NO_MASK = "Radiomics measures inside an outline, and there are no masks. Add masks or marks, or use a backbone alone."
 
@@ -36,6 +42,13 @@ class MeasurementRecord:
     cause: str = ""
     refusal: str = ""
     small: bool = False  # it lies in one slice for being small, and not because only one was outlined
+    responses: tuple[str, ...] = ()  # as in `Columns`
+    ring: str = ""
+
+    @property
+    def columns(self) -> Columns:
+        """The columns of the lesion's cached values."""
+        return Columns(self.protocol.mode, responses=self.responses, ring=self.ring)
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self:
@@ -44,7 +57,7 @@ class MeasurementRecord:
 
     def to_arrays(self, values: dict[str, float]) -> Arrays:
         """Return the arrays to cache for a lesion: its feature values (NaN where `values` has none) and this record."""
-        row = [values.get(tag, np.nan) for tag in names.tags(self.protocol.mode)]
+        row = [values.get(name, np.nan) for name in self.columns.names]
         return {"values": np.array(row, float), "account": np.frombuffer(msgspec.json.encode(self), np.uint8)}
 
 
@@ -88,20 +101,67 @@ def measure(
             protocol = _training_protocol(protocol, trained, image, upright_mask)
         if protocol.unit == SUV:
             _require_suv(image)
-        region = preprocessing.resampled(image, upright_mask, protocol)
-        if region is None:
+        filters, spacing = filters_for(settings, protocol, image), preprocessing.filter_spacing(image, protocol)
+        margin = np.max([np.zeros(3, int), *(each.reach for each in filters)], axis=0)
+        if mask.ring:
+            margin += mask.ring.reach(spacing, in_plane=protocol.section)
+        lesion = preprocessing.resampled(image, upright_mask, protocol, margin)
+        if lesion is None:
             return MeasurementRecord(protocol, "smaller than a resampled voxel").to_arrays({})
-        preprocessing.require_hounsfield(region, protocol, image, upright_mask)
+        preprocessing.require_hounsfield(lesion.within(lesion.bounds), protocol, image, upright_mask)
         if is_current or protocol.unit == HOUNSFIELD:
-            preprocessing.require_narrower_bins(region, protocol, image)
-        region = preprocessing.resegmented(region, protocol, image)
+            preprocessing.require_narrower_bins(lesion.within(lesion.bounds), protocol, image)
         if protocol.standardised:
-            region = preprocessing.standardised(region, protocol, image, upright_mask)
-        levels = preprocessing.grey_levels(region, protocol, image)
+            lesion = preprocessing.standardised(lesion, protocol, image, upright_mask)
+        regions = {"": preprocessing.resegmented(lesion, protocol, image)}
+        ring = ring_label(mask.ring, image.unit)
+        if mask.ring and (shell := _shell(lesion, mask.ring, spacing, protocol, image)):
+            regions[f"{ring}_"] = shell
+        values: dict[str, float] = {}
+        for prefix, region in regions.items():
+            features = _features_with_responses(region, filters, protocol, image, with_shape=not mask.mark)
+            values |= {prefix + name: value for name, value in features.items()}
     except UnmeasurableError as error:
         return MeasurementRecord(protocol, error.cause, str(error)).to_arrays({})
-    account = MeasurementRecord(protocol, small=protocol.section and _is_small(image, upright_mask))
-    return account.to_arrays(region_features(region, levels, protocol, with_shape=not mask.mark))
+    is_small = protocol.section and _is_small(image, upright_mask)
+    responses = tuple(name for each in filters for name in each.terms)
+    return MeasurementRecord(protocol, small=is_small, responses=responses, ring=ring).to_arrays(values)
+
+
+def _shell(lesion: Region, ring: Ring, spacing: np.ndarray, protocol: Protocol, image: Volume) -> Region | None:
+    """Return the ring around a lesion whose box has the margin for it, or None if none of its voxels counts."""
+    voxels = ring.around(lesion.mask, spacing, in_plane=protocol.section)
+    shell = Region(lesion.intensities, voxels, voxels & ring.is_tissue(lesion.intensities), lesion.steps)
+    try:
+        return preprocessing.resegmented(shell, protocol, image)
+    except UnmeasurableError:
+        return None
+
+
+def _features_with_responses(
+    region: Region, filters: Sequence[Filter], protocol: Protocol, image: Volume, *, with_shape: bool
+) -> dict[str, float]:
+    """Return the features of a region whose box has the filters' margin, and those of each filter's response in it."""
+    box = region.bounds
+    inner = region.within(box)
+    features = region_features(
+        inner, preprocessing.grey_levels(inner, protocol, image), protocol, with_shape=with_shape
+    )
+    if not filters:
+        return features
+    binning = replace(protocol, bin_width=None, bins=protocol.bins or RESPONSE_BINS)
+    intensities = preprocessing.without_blanks(region.intensities)
+    negligible = _FLAT * np.abs(intensities).max()
+    for name, response in itertools.chain.from_iterable(each.responses(intensities, box) for each in filters):
+        values = response[inner.intensity_mask]
+        if np.ptp(values) <= negligible:
+            filtered = replace(inner, intensities=np.full(response.shape, values.mean()))
+        else:
+            filtered = replace(inner, intensities=response)
+        levels = preprocessing.grey_levels(filtered, binning, image)
+        of_response = region_features(filtered, levels, binning, with_shape=False)
+        features |= {f"{name}_{tag}": value for tag, value in of_response.items()}
+    return features
 
 
 def region_features(

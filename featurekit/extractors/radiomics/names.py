@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 
 from featurekit.extractors.radiomics import histogram, morphology, statistics, texture
 
@@ -24,14 +25,21 @@ def family_sizes(*, with_shape: bool = True) -> list[int]:
 
 
 def title(column: str) -> str:
-    """Return the readable name of a radiomics column, with its phase. Any other column keeps its name."""
+    """Return the readable name of a radiomics column, with its phase and filter. Any other column keeps its name."""
     titles = _titles()
     if column in titles:
         return titles[column]
     for tag, readable in titles.items():
         if column.endswith(f"_{tag}"):
-            return f"{readable} ({column.removesuffix(f'_{tag}')})"
+            return f"{readable} ({prefix_in_words(column.removesuffix(f'_{tag}'))})"
     return column
+
+
+def prefix_in_words(prefix: str) -> str:
+    """The beginning of a column's name, with its phase, ring and filter set apart."""
+    prefix = re.sub(r"(?:^|_)(ring|log)_([\d.]+)(mm|px)(?=_|$)", r", \1 \2 \3", prefix).replace(", log ", ", LoG ")
+    prefix = re.sub(r"(?:^|_)wavelet_([LH]+)$", r", wavelet \1", prefix)
+    return prefix.replace("_minus_", " minus ").removeprefix(", ")
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Radiomics preprocessing in IBSI's order: resampling, resegmentation, standardisation and discretisation."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +9,19 @@ import numpy as np
 from featurekit.errors import InputError
 from featurekit.extractors.radiomics import protocol as protocols
 from featurekit.extractors.radiomics.protocol import HOUNSFIELD, MOST_LEVELS, SUV, Protocol
-from featurekit.extractors.radiomics.resampling import Axis, interpolate, to_rectangular_grid
+from featurekit.extractors.radiomics.resampling import (
+    SPLINE_REACH,
+    Axis,
+    interpolate,
+    interpolate_cubic,
+    to_rectangular_grid,
+)
 from featurekit.imaging import hounsfield
-from featurekit.imaging.volume import Mask, Volume, box_between
+from featurekit.imaging.volume import BoundingBox, Mask, Volume, box_between
 
 #: The most voxels in a lesion's resampled bounding box: a cube of 32 cm at 1 mm.
 MOST_VOXELS = 2**25
+_NO_MARGIN = np.zeros(3, int)
 _TIE = 1e-6  # so that rounding error decides no value that lies on a threshold
 
 
@@ -30,6 +38,7 @@ class Region:
     """A lesion's bounding box of intensities and masks, as (slices, rows, columns) with `steps` as in `Volume`.
 
     `mask` is IBSI's morphological mask (the outline), and `intensity_mask` those of its voxels whose intensity counts.
+    The box may have a margin, for filters and a ring.
     """
 
     intensities: np.ndarray
@@ -37,42 +46,87 @@ class Region:
     intensity_mask: np.ndarray
     steps: np.ndarray
 
+    @property
+    def bounds(self) -> BoundingBox:
+        """The box of the mask, without any margin."""
+        inside = Mask.trimmed(np.zeros(3, int), self.mask)
+        assert inside is not None
+        return inside.box
 
-def resampled(image: Volume, mask: Mask, protocol: Protocol) -> Region | None:
-    """Return the lesion resampled to the protocol's grid, or None if it is so small that no new voxel is inside it."""
+    def within(self, box: BoundingBox) -> "Region":
+        return Region(self.intensities[box], self.mask[box], self.intensity_mask[box], self.steps)
+
+
+def resampled(image: Volume, mask: Mask, protocol: Protocol, margin: np.ndarray = _NO_MARGIN) -> Region | None:
+    """Return the lesion resampled to the protocol's grid, or None if it is so small that no new voxel is inside it.
+
+    It has a `margin` of so many new voxels along each axis, as far as the image goes.
+    """
     axes, steps = _axes(image, protocol), image.steps
     if protocol.section:
         steps[1:, 0] = 0  # one slice is not sheared against another
     covering = [axis.covering(old) for axis, old in zip(axes, mask.box)]
     shape = [max(new.stop - new.start, 0) for new in covering]
-    if math.prod(shape) > MOST_VOXELS:
+    if math.prod(shape + 2 * margin) > MOST_VOXELS:
         raise UnmeasurableError(
             "too large",
-            f"The lesion in {image.path} would fill a box of {' x '.join(map(str, shape))} voxels, and radiomics takes "
-            f"at most {MOST_VOXELS:,}. Check its mask, or choose larger voxels with --resample.",
+            f"The lesion in {image.path} would fill a box of {' x '.join(map(str, shape + 2 * margin))} voxels, and "
+            f"radiomics takes at most {MOST_VOXELS:,}. Check its mask, or choose larger voxels with --resample.",
         )
     if 0 in shape:
         return None
-    start, stop = np.maximum(mask.start - 1, 0), np.minimum(mask.start + mask.voxels.shape + 1, image.shape)
-    outline = np.zeros(stop - start, bool)
-    outline[box_between(mask.start - start, mask.start - start + mask.voxels.shape)] = mask.voxels
-    stored, new_spacing = image.read(box_between(start, stop)), np.array([axis.new_spacing for axis in axes])
-    is_sheared = np.tril(steps, -1).any()
+    new_spacing, is_sheared = np.array([axis.new_spacing for axis in axes]), np.tril(steps, -1).any()
+    old_margin = np.ceil(np.abs(np.linalg.solve(steps, np.diag(filter_spacing(image, protocol)))) @ margin).astype(int)
+    outline = mask.padded(1 + old_margin + SPLINE_REACH * protocol.cubic, image.shape)
+    stored = image.read(outline.box)
+    values = without_blanks(stored) if protocol.cubic else stored
     if is_sheared and protocol.voxel:
-        outline, stored_on_grid = to_rectangular_grid(outline, stored, steps, new_spacing)
-        positions = [np.arange(length) for length in outline.shape]
+        nearby = mask.padded(1, image.shape)
+        middle = nearby.start + np.array(nearby.voxels.shape) // 2 - outline.start
+        order = 3 if protocol.cubic else 1
+        shares, intensities = to_rectangular_grid(outline.voxels, values, middle, steps, new_spacing, order)
+        if (lesion := Mask.trimmed(np.zeros(3, int), shares >= 0.5 - _TIE)) is None:
+            return None
+        lesion = lesion.padded(margin, shares.shape)
+        intensities = intensities[lesion.box]
     else:
-        stored_on_grid = stored
-        positions = [axis.positions(new) for axis, new in zip(axes, covering)]
-        positions = [(along - first).clip(0, end - first - 1) for along, first, end in zip(positions, start, stop)]
-    inside = Mask.trimmed(np.zeros(3, int), interpolate(outline, positions) >= 0.5 - _TIE)
-    if inside is None:
-        return None
-    intensities = interpolate(stored_on_grid, [along[kept] for along, kept in zip(positions, inside.box)])
+        inside = interpolate(outline.voxels, _positions(axes, covering, outline)) >= 0.5 - _TIE
+        if (lesion := Mask.trimmed(np.array([new.start for new in covering]), inside)) is None:
+            return None
+        if protocol.section and margin[0]:  # a filter in 3D needs slices as near as the pixels are
+            axes[0] = replace(axes[0], new_spacing=filter_spacing(image, protocol)[0], through=int(mask.start[0]))
+            lesion = replace(
+                lesion, start=np.array([round((mask.start[0] - axes[0].origin) / axes[0].step), *lesion.start[1:]])
+            )
+        lesion = lesion.padded(margin, tuple(axis.new_length for axis in axes))
+        positions = _positions(axes, [range(part.start, part.stop) for part in lesion.box], outline)
+        intensities = (interpolate_cubic if protocol.cubic else interpolate)(values, positions)
+        if values is not stored:
+            intensities[~np.isfinite(interpolate(stored, positions))] = np.nan
     if protocol.rounded and _whole_numbers(stored):
         intensities = np.rint(intensities.round(6))
     new_steps = steps if is_sheared and not protocol.voxel else np.diag(new_spacing)
-    return Region(intensities, inside.voxels, inside.voxels & np.isfinite(intensities), new_steps)
+    return Region(intensities, lesion.voxels, lesion.voxels & np.isfinite(intensities), new_steps)
+
+
+def filter_spacing(image: Volume, protocol: Protocol) -> np.ndarray:
+    """Return the spacing of the grid on which an image is filtered, which in 3D has resampled slices too."""
+    mode = "3D" if protocol.filter_dimensions == 3 else protocol.mode
+    return np.array([axis.new_spacing for axis in _axes(image, replace(protocol, mode=mode))])
+
+
+def without_blanks(values: np.ndarray) -> np.ndarray:
+    """Return the values with the mean in the place of any that is no number, which a filter would spread."""
+    is_known = np.isfinite(values)
+    return values if is_known.all() or not is_known.any() else np.where(is_known, values, values[is_known].mean())
+
+
+def _positions(axes: Sequence[Axis], new: Sequence[range], old: Mask) -> list[np.ndarray]:
+    """Return the centres of some new voxels along each axis, as fractional indices in an old box."""
+    return [
+        (axis.positions(voxels) - start).clip(0, length - 1)
+        for axis, voxels, start, length in zip(axes, new, old.start, old.voxels.shape)
+    ]
 
 
 def require_hounsfield(region: Region, protocol: Protocol, image: Volume, mask: Mask) -> None:
@@ -108,7 +162,7 @@ def require_narrower_bins(region: Region, protocol: Protocol, image: Volume) -> 
 
 
 def resegmented(region: Region, protocol: Protocol, image: Volume) -> Region:
-    """Return the region with voxels outside the protocol's range removed from its intensity mask. The outline stays."""
+    """Return the region without the voxels beyond the protocol's range, and then its outliers. The outline stays."""
     lowest = -math.inf if protocol.lowest is None else protocol.lowest
     highest = math.inf if protocol.highest is None else protocol.highest
     kept = region.intensity_mask & (region.intensities >= lowest) & (region.intensities <= highest)
@@ -118,6 +172,10 @@ def resegmented(region: Region, protocol: Protocol, image: Volume) -> Region:
             f"No voxel of the lesion in {image.path} has a value from {lowest:g} to {highest:g}. Check its mask, or "
             "give a wider --intensity-range.",
         )
+    if protocol.outlier_cut:
+        values = region.intensities[kept]
+        deviations = np.abs(region.intensities - values.mean())
+        kept &= deviations <= max(protocol.outlier_cut * values.std(), deviations[kept].min())
     return replace(region, intensity_mask=kept)
 
 

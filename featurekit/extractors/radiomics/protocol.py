@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from featurekit.cohort.phases import canonical
@@ -41,6 +41,9 @@ class Protocol:
     standardised: bool = False
     rounded: bool = False  # after interpolation, if the file holds whole numbers
     section: bool = False  # the outline lies in one slice, so its shape is measured in 2D too
+    cubic: bool = False  # intensities are interpolated by cubic spline, and not linearly
+    outlier_cut: float = 0  # standard deviations from the mean; 0 keeps every voxel
+    filter_dimensions: int = 0  # 0 without filters. It follows the image, and so may be 3 for an outline in one slice
 
 
 _CT_DEFAULTS = Protocol(HOUNSFIELD, lowest=-1000.0, highest=3000.0, bin_width=25.0, rounded=True)
@@ -54,6 +57,12 @@ def protocol_for(settings: RadiomicsSettings, image: Volume, modality: str, phas
     The modality's defaults are overridden by the settings for all phases, and then by those for this one.
     """
     protocol = _defaults(image, modality)
+    protocol = replace(
+        protocol,
+        cubic=settings.interpolation == "cubic",
+        outlier_cut=settings.outlier_cut,
+        filter_dimensions=(3 if protocol.mode == "3D" else 2) if settings.filter else 0,
+    )
     # Settings for all phases come first, so that a phase's own bin count replaces a common width.
     for stated in (_given_settings(settings, name) for name in dict.fromkeys(("", phase))):
         if "resample" in stated:
@@ -92,11 +101,25 @@ def require_phases(settings: RadiomicsSettings, phases: Sequence[str]) -> None:
     if unknown := [phase for phase in named_phases(settings) if phase not in phases]:
         known = f"Its phases are {listed(phases)}." if any(phases) else "Give one value for all images."
         raise InputError(f"A setting of radiomics names the phase {listed(unknown)}, which the manifest lacks. {known}")
+    if unknown := [phase for pair in delta_pairs(settings) for phase in pair if phase not in phases]:
+        known = f"Its phases are {listed(phases)}." if any(phases) else "Name each time point in a column phase."
+        raise InputError(f"--delta names the phase {listed(unknown)}, which the manifest lacks. {known}")
+
+
+def delta_pairs(settings: RadiomicsSettings) -> list[tuple[str, str]]:
+    """Return the first and the second phase of each change that --delta asks for."""
+    pairs = []
+    for text in settings.delta:
+        first, _, second = (canonical(name.strip()) for name in text.partition(","))
+        if not (first and second) or first == second:
+            raise InputError(f"--delta cannot be {text!r}. Write two different phases, as in pre,post.")
+        pairs.append((first, second))
+    return pairs
 
 
 def named_phases(settings: RadiomicsSettings) -> list[str]:
     """Return the phases that have settings of their own."""
-    by_phase = (value for value in vars(settings).values() if isinstance(value, tuple))
+    by_phase = (value for value in _by_phase(settings).values() if isinstance(value, tuple))
     return sorted({canonical(phase) for pairs in by_phase for phase, _ in pairs if phase})
 
 
@@ -109,10 +132,15 @@ def parse_range(text: str) -> tuple[float, float]:
     return limits
 
 
+def _by_phase(settings: RadiomicsSettings) -> dict[str, Any]:
+    """Return the settings that each phase can have a value of its own for."""
+    return {spec.name: getattr(settings, spec.name) for spec in fields(settings) if spec.metadata.get("by_phase")}
+
+
 def _given_settings(settings: RadiomicsSettings, phase: str) -> dict[str, Any]:
     """Return the settings given for exactly this phase or, if `phase` is blank, those given for all phases."""
     stated = {}
-    for name, value in vars(settings).items():
+    for name, value in _by_phase(settings).items():
         for its_phase, its_value in value if isinstance(value, tuple) else [("", value)]:
             if canonical(its_phase) == phase and its_value not in (None, ""):
                 stated[name] = its_value

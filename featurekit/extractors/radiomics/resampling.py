@@ -1,4 +1,4 @@
-"""Linear interpolation onto a part of IBSI's resampling grid, which shares its centre with the whole image."""
+"""Interpolation onto a part of IBSI's resampling grid, which shares its centre with the whole image."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 _ROUNDING = 1e-3  # voxels; formats round the spacing differently, which must not add a voxel to the grid
+#: The voxels beyond which a value changes a cubic spline by less than a ten-millionth of itself.
+SPLINE_REACH = 13
 _DECIMALS = 9  # of a position, so that one which falls on an old voxel takes nothing from its neighbour
 
 
@@ -17,6 +19,7 @@ class Axis:
     length: int
     spacing: float
     new_spacing: float
+    through: int | None = None  # an old voxel on which a new one is centred, in the place of the image's centre
 
     @property
     def step(self) -> float:
@@ -25,11 +28,15 @@ class Axis:
 
     @property
     def new_length(self) -> int:
+        if self.through is not None:
+            return math.floor((self.length - 0.5 - self.origin) / self.step) + 1
         return max(math.ceil(self.length / self.step - _ROUNDING), 1)
 
     @property
     def origin(self) -> float:
         """The centre of the first new voxel, as an old index."""
+        if self.through is not None:
+            return (self.through + 0.5) % self.step - 0.5
         return (self.length - 1) / 2 - (self.new_length - 1) / 2 * self.step
 
     def covering(self, old: slice) -> range:
@@ -60,18 +67,31 @@ def interpolate(values: np.ndarray, positions: Sequence[np.ndarray]) -> np.ndarr
     return values
 
 
-def to_rectangular_grid(
-    outline: np.ndarray, values: np.ndarray, steps: np.ndarray, spacing: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Resample a box from a sheared grid with `steps` onto a rectangular one with `spacing`, through its middle voxel.
+def interpolate_cubic(values: np.ndarray, positions: Sequence[np.ndarray]) -> np.ndarray:
+    """Interpolate finite `values` by cubic B-spline. Beyond the positions, they need a margin of SPLINE_REACH."""
+    from scipy.interpolate import BSpline
+    from scipy.ndimage import spline_filter1d
 
-    Returns how much of each new voxel is inside the outline, and the values.
+    for axis, along in enumerate(positions):
+        # The edge is repeated, so that the spline needs no boundary condition of its own.
+        repeated = np.pad(np.eye(values.shape[axis]), ((SPLINE_REACH, SPLINE_REACH), (0, 0)), "edge")
+        knots = np.arange(len(repeated) + 4) - SPLINE_REACH - 2
+        weights = BSpline(knots, spline_filter1d(repeated, 3, axis=0), 3)(along)
+        values = np.moveaxis(np.tensordot(weights, values, (1, axis)), 0, axis)
+    return values
+
+
+def to_rectangular_grid(
+    outline: np.ndarray, values: np.ndarray, middle: np.ndarray, steps: np.ndarray, spacing: np.ndarray, order: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Resample a box from a sheared grid with `steps` onto a rectangular one with `spacing`, through voxel `middle`.
+
+    Returns how much of each new voxel is inside the outline, and the values, by a spline of this `order`.
     """
     from scipy.ndimage import affine_transform
 
     to_old = np.linalg.solve(steps, np.diag(spacing))
-    middle = np.array(outline.shape) // 2
-    reach = np.ceil(np.abs(np.linalg.inv(to_old)) @ middle).astype(int)
-    grid = {"offset": middle - to_old @ reach, "output_shape": tuple(2 * reach + 1), "output": float, "order": 1}
-    shares = affine_transform(outline.astype(np.uint8), to_old, mode="grid-constant", **grid)
-    return shares, affine_transform(values, to_old, mode="nearest", **grid)
+    reach = np.ceil(np.abs(np.linalg.inv(to_old)) @ np.maximum(middle, outline.shape - middle - 1)).astype(int)
+    grid = {"offset": middle - to_old @ reach, "output_shape": tuple(2 * reach + 1), "output": float}
+    shares = affine_transform(outline.astype(np.uint8), to_old, order=1, mode="grid-constant", **grid)
+    return shares, affine_transform(values, to_old, order=order, mode="nearest", **grid)

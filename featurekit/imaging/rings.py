@@ -1,0 +1,56 @@
+"""The ring around a lesion, which papers call the peritumoral region."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+#: In pixels. Distances are between centres, and the nearest centre inside lies about so far below a curved surface.
+_BELOW_THE_SURFACE = 0.25
+
+
+@dataclass(frozen=True)
+class Ring:
+    """A shell of `width` millimetres around a lesion. On CT, only its voxels within `hounsfield` are measured."""
+
+    width: float
+    hounsfield: tuple[float, float] | None = None
+
+    def reach(self, spacing: np.ndarray, *, in_plane: bool) -> np.ndarray:
+        """How many voxels along each axis it extends beyond the lesion."""
+        return (self._limit(spacing) / spacing * [not in_plane, 1, 1]).astype(int)
+
+    def around(self, lesion: np.ndarray, spacing: np.ndarray, *, in_plane: bool) -> np.ndarray:
+        """The shell's voxels in a box where the `lesion` is True. `in_plane` keeps it to the lesion's slices."""
+        from scipy.ndimage import distance_transform_edt
+
+        sampling = [2 * self._limit(spacing), *spacing[1:]] if in_plane else spacing
+        return (distance_transform_edt(~lesion, sampling) <= self._limit(spacing)) & ~lesion
+
+    def is_tissue(self, values: np.ndarray) -> np.ndarray:
+        """Which values count, as air and bone do not."""
+        lowest, highest = self.hounsfield or (-np.inf, np.inf)
+        return np.isfinite(values) & (values >= lowest) & (values <= highest)
+
+    def in_words(self, unit: str) -> str:
+        """What it is, for a paper. `unit` is that of the images' lengths."""
+        return f"a shell of {self.width:g} {'pixels' if unit == 'pixels' else 'mm'} around the lesion"
+
+    def details(self) -> str:
+        """Sentences for Methods on how it was drawn."""
+        text = "The shell's width was measured in three dimensions, or within the slice where the lesion lay in one."
+        if self.hounsfield:
+            text += " On CT, only its voxels from {:g} to {:g} HU were included.".format(*self.hounsfield)
+        return text
+
+    def _limit(self, spacing: np.ndarray) -> float:
+        return float(self.width + _BELOW_THE_SURFACE * spacing[1:].min())
+
+
+def length_label(length: float, unit: str) -> str:
+    """A length as a column's name has it, such as 5mm. In pictures without a pixel size it is in pixels."""
+    return f"{length:g}{'px' if unit == 'pixels' else 'mm'}"
+
+
+def ring_label(ring: Ring | None, unit: str) -> str:
+    """How the names of a ring's columns begin, such as ring_5mm, or '' for no ring."""
+    return f"ring_{length_label(ring.width, unit)}" if ring else ""

@@ -1,7 +1,8 @@
-"""pyradiomics' 107 features of the original image, for every row of a manifest: what radiomics.py compares with.
+"""pyradiomics' 107 features, for every row of a manifest: what radiomics.py compares with.
 
     PYTHON_WITH_PYRADIOMICS -I benchmarks/pyradiomics_features.py MANIFEST '{"binWidth": 25}' OUT.json
 
+With the setting "sigma", it measures those scales of the LoG and the wavelet's bands too.
 Without -I, this folder's radiomics.py would be imported in place of the library.
 """
 
@@ -20,6 +21,8 @@ if __name__ == "__main__":
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     # Its diagnostics hash the whole image, which is not work that featurekit is asked for.
     extractor = featureextractor.RadiomicsFeatureExtractor(**settings, additionalInfo=False)
+    if "sigma" in settings:
+        extractor.enableImageTypes(Wavelet={}, LoG={})
     lesions = []
     with manifest.open() as file:
         for row in csv.DictReader(file):

@@ -1,6 +1,7 @@
 """Radiomics beside pyradiomics 3.0.1: agreement on real lesions, and whole processes by turns on one core.
 
-    FEATUREKIT_TEST_DATA=FOLDER python benchmarks/radiomics.py {agreement,speed} PYTHON [--lesions N] [--rounds N]
+    FEATUREKIT_TEST_DATA=FOLDER python benchmarks/radiomics.py {agreement,speed,filters} PYTHON [--lesions N]
+        [--rounds N] [--cohort NAME]
 
 PYTHON is that of another environment, which has pyradiomics:
 
@@ -23,6 +24,7 @@ from measuring import FEATUREKIT, measure, real_data, scratch
 COHORTS = ("lung_survival_ct", "lung_ct")
 PYRADIOMICS = Path(__file__).resolve().with_name("pyradiomics_features.py")
 EXTRACT = [*FEATUREKIT, "extract", "--model", "radiomics", "--resample", 0, "--workers", 1]
+SIGMAS = (2, 3, 5)  # millimetres
 EQUAL = 1e-6
 # pyradiomics' triangulation of a cube depends on its orientation, and featurekit's does not.
 FROM_THE_MESH = ("morph_volume", "morph_area_mesh", "morph_av", "morph_sphericity")
@@ -121,11 +123,13 @@ def agreement(python):
     print(f"  Values only in featurekit: {(ours.notna() & theirs.isna()).sum().sum()}")
 
 
-def speed(python, rounds):
-    """The median of the rounds counts."""
-    pairs = [
-        (run_featurekit("--bin-width", 25).seconds, run_pyradiomics(python, binWidth=25).seconds) for _ in range(rounds)
-    ]
+def speed(python, rounds, filtered):
+    """The median of the rounds counts. Filtered, both take 32 grey levels throughout, so that their work is alike."""
+    options, settings = ["--bin-width", 25], {"binWidth": 25}
+    if filtered:
+        options = ["--bins", 32, "--filter", "wavelet", *(f"--filter=log={sigma}" for sigma in SIGMAS)]
+        settings = {"binCount": 32, "sigma": SIGMAS}
+    pairs = [(run_featurekit(*options).seconds, run_pyradiomics(python, **settings).seconds) for _ in range(rounds)]
     featurekit, pyradiomics = map(statistics.median, zip(*pairs))
     each = ", ".join(f"{theirs / ours:.1f}" for ours, theirs in pairs)
     print(f"  {featurekit:.1f} s, pyradiomics {pyradiomics:.1f} s: {pyradiomics / featurekit:.1f}x (rounds: {each})")
@@ -133,18 +137,19 @@ def speed(python, rounds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("agreement", "speed"))
+    parser.add_argument("what", choices=("agreement", "speed", "filters"))
     parser.add_argument("python", type=Path)
     parser.add_argument("--lesions", type=int, default=0, help="of each cohort; by default all")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cohort", choices=COHORTS)
     arguments, data = parser.parse_args(), real_data()
     python = arguments.python.absolute()  # not resolved: an environment's Python is a link out of it
-    if arguments.what == "speed":
+    if arguments.what != "agreement":
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # which both programs inherit
     with scratch():
-        for cohort in COHORTS:
+        for cohort in [arguments.cohort] if arguments.cohort else COHORTS:
             print(f"{cohort}, {write_manifest(data / 'cohorts' / cohort, arguments.lesions)} lesions")
             if arguments.what == "agreement":
                 agreement(python)
             else:
-                speed(python, arguments.rounds)
+                speed(python, arguments.rounds, arguments.what == "filters")

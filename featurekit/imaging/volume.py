@@ -90,7 +90,7 @@ class Volume:
         """Millimetres between neighbouring slices, rows and columns."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
-    @property
+    @cached_property
     def steps(self) -> np.ndarray:
         """The (3, 3) matrix that maps an index to millimetres across the slices, down a slice, and along its rows.
 

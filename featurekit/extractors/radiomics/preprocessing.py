@@ -62,7 +62,7 @@ def resampled(image: Volume, mask: Mask, protocol: Protocol, margin: np.ndarray 
 
     It has a `margin` of so many new voxels along each axis, as far as the image goes.
     """
-    axes, steps = _axes(image, protocol), image.steps
+    axes, steps = _axes(image, protocol), image.steps.copy()
     if protocol.section:
         steps[1:, 0] = 0  # one slice is not sheared against another
     covering = [axis.covering(old) for axis, old in zip(axes, mask.box)]

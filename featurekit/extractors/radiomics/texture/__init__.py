@@ -13,6 +13,7 @@ from featurekit.extractors.radiomics.texture import (
     run_length,
     size_zone,
 )
+from featurekit.extractors.radiomics.texture.cells import ratio
 from featurekit.extractors.radiomics.texture.neighbours import VoxelNeighbours
 
 _FAMILIES = (cooccurrence, run_length, size_zone, grey_tone_difference, dependence)
@@ -51,12 +52,10 @@ def measure(levels: np.ndarray, mode: str) -> dict[str, float]:
         raise ValueError(f"grey levels start from 1, with 0 outside the mask, but the lowest is {levels.min()}")
 
     neighbours = VoxelNeighbours.gather(levels, by_slice=mode == "2D")
-    by_matrix: dict[str, np.ndarray] = {}
+    means = []
     for family in _FAMILIES:
-        by_matrix |= family.measure(neighbours)
-    return {full_tag: _mean_where_defined(by_matrix[tag]) for tag, full_tag in zip(TITLES, full_tags)}
-
-
-def _mean_where_defined(values: np.ndarray) -> float:
-    defined = values[~np.isnan(values)]
-    return float(defined.sum()) / len(defined) if len(defined) else np.nan
+        by_matrix = family.measure(neighbours)
+        values = np.array([by_matrix[tag] for tag in family.TITLES])
+        is_defined = ~np.isnan(values)
+        means += ratio(values.sum(axis=1, where=is_defined), is_defined.sum(axis=1)).tolist()
+    return dict(zip(full_tags, means))

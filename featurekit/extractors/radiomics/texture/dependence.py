@@ -38,5 +38,5 @@ def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
     labels, sizes = np.divmod(cells, span)
     formulas = level_by_size.measure(labels, sizes, counts, neighbours.level_span)
     # Unlike runs and zones, neighbourhoods overlap: there is one for each voxel, even at the lesion's edge.
-    formulas["percentage"] = np.ones(1)
+    formulas["percentage"] = np.ones_like(formulas["percentage"])
     return {tag: formulas[formula] for tag, (formula, _) in _FEATURES.items()}

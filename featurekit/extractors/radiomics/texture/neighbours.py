@@ -33,6 +33,11 @@ class VoxelNeighbours:
         return self.around[: len(self.offsets)]
 
     @property
+    def axis_offsets(self) -> list[int]:
+        """The offsets of one step along a row, down a column and, in 3D, across slices."""
+        return [offset for offset, step in zip(self.offsets, DIRECTIONS) if np.count_nonzero(step) == 1]
+
+    @property
     def label_span(self) -> int:
         """The number of possible labels."""
         return self.regions * self.level_span

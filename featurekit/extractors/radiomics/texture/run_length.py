@@ -39,28 +39,32 @@ def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
     if not offsets:
         return dict.fromkeys(TITLES, np.empty(0))
 
-    length_span = neighbours.longest_side + 1
-    direction_span = neighbours.label_span * length_span
-    cells, counts = [], []
+    length_span, label_span = neighbours.longest_side + 1, neighbours.label_span
+    keys = []
     for direction, offset in enumerate(offsets):
-        labels, lengths = _runs(neighbours.box, offset)
-        keys, key_counts = tally(labels * length_span + lengths, direction_span)
-        cells.append(keys + direction * direction_span)
-        counts.append(key_counts)
+        labels, lengths = _longer_runs(neighbours.box, offset)
+        lengths += direction * label_span * length_span
+        keys.append(lengths + labels * np.int64(length_span))
+    span = len(offsets) * label_span * length_span
+    cells, counts = tally(np.concatenate(keys), span)
 
-    labels, lengths = np.divmod(np.concatenate(cells), length_span)
-    formulas = level_by_size.measure(labels, lengths, np.concatenate(counts), neighbours.level_span)
+    # Every voxel that is in no longer run is a run by itself. In a noisy image those are most.
+    labels, lengths = np.divmod(cells, length_span)
+    voxels = np.tile(np.bincount(neighbours.labels, minlength=label_span), len(offsets))
+    alone = voxels - np.bincount(labels, lengths * counts, len(voxels))
+    filled = np.flatnonzero(alone)
+    cells, counts = tally(np.append(cells, filled * length_span + 1), span, np.append(counts, alone[filled]))
+
+    formulas = level_by_size.measure(*np.divmod(cells, length_span), counts, neighbours.level_span)
     return {tag: formulas[formula] for tag, (formula, _) in _FEATURES.items()}
 
 
-def _runs(box: np.ndarray, offset: int) -> tuple[np.ndarray, np.ndarray]:
-    """The label and length of each run in one direction."""
+def _longer_runs(box: np.ndarray, offset: int) -> tuple[np.ndarray, np.ndarray]:
+    """The label and length of each run of at least two voxels, in one direction."""
     # Folded into rows of `offset` voxels, the box has the direction's lines as its columns. The padding keeps the lines
     # apart, and is all that an incomplete last row holds.
     rows = len(box) // offset
     lines = box[: rows * offset].reshape(rows, offset).T.ravel()
-    ends = np.flatnonzero(np.concatenate((lines[:-1] != lines[1:], [True])))
-    labels = lines[ends[1:]]
-    lengths = ends[1:] - ends[:-1]
-    inside = labels != 0
-    return labels[inside].astype(np.int64), lengths[inside]
+    continues = (lines[:-1] == lines[1:]) & (lines[1:] != 0)
+    edges = (continues[:-1] != continues[1:]).nonzero()[0]  # by turns before a run, and before its last voxel
+    return lines.take(edges[1::2]), edges[1::2] - edges[::2] + 1

@@ -4,7 +4,7 @@ import numpy as np
 
 from featurekit.extractors.radiomics.texture import level_by_size
 from featurekit.extractors.radiomics.texture.cells import tally
-from featurekit.extractors.radiomics.texture.neighbours import VoxelNeighbours
+from featurekit.extractors.radiomics.texture.neighbours import DIRECTIONS, VoxelNeighbours
 
 # Each tag's formula in `level_by_size`, and its title.
 _FEATURES = {
@@ -42,22 +42,32 @@ def _zones(neighbours: VoxelNeighbours) -> tuple[np.ndarray, np.ndarray]:
     """The label and size of each zone, found for all levels at once by joining the runs along rows that touch."""
     box = neighbours.box
     inside = box != 0
-    starts_run = inside.copy()
-    starts_run[1:] &= box[1:] != box[:-1]
+    # Whether each voxel has the label of the one before it: in its row, its column, and across slices.
+    steps = neighbours.axis_offsets
+    follows = [np.concatenate((np.zeros(step, bool), box[step:] == box[:-step])) for step in steps]
+    starts_run = inside & ~follows[0]
     runs = np.cumsum(starts_run, dtype=np.int32) - 1
-    run_labels = box[starts_run]
 
     earlier, later = [], []
-    for offset in neighbours.offsets[1:]:
-        # Two runs may lie side by side for long. One link is enough, where either of them starts.
-        either_starts = starts_run[:-offset] | starts_run[offset:]
-        links = np.flatnonzero(either_starts & (box[:-offset] == box[offset:]))
+    for offset, direction in zip(neighbours.offsets[1:], DIRECTIONS[1:, ::-1].tolist()):
+        touching = (box[:-offset] == box[offset:]) & inside[offset:]
+        if sum(map(abs, direction)) == 1:
+            # Two runs may lie side by side for long. One link is enough, where either of them starts.
+            touching &= starts_run[:-offset] | starts_run[offset:]
+        else:
+            # Two voxels that touch at an edge or a corner need no link if one between them joins them.
+            for sign, step, same in zip(direction, steps, follows):
+                if sign:
+                    first, second = (step, offset) if sign > 0 else (0, offset + step)
+                    length = len(box) - offset - step
+                    touching[:length] &= ~(same[first : first + length] | same[second : second + length])
+        links = touching.nonzero()[0]
         earlier.append(runs.take(links))
         later.append(runs[offset:].take(links))
 
-    roots = _roots(len(run_labels), np.concatenate(earlier), np.concatenate(later))
+    roots = _roots(int(runs[-1]) + 1, np.concatenate(earlier), np.concatenate(later))
     zones, sizes = tally(roots.take(runs[inside]), len(roots))
-    return run_labels[zones].astype(np.int64), sizes
+    return box.take(starts_run.nonzero()[0].take(zones)).astype(np.int64), sizes
 
 
 def _roots(runs: int, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:

@@ -213,7 +213,7 @@ def run(
     wavelet_level : int, default 1
         The level of the wavelet transform whose bands are measured.
     rotation_invariant : bool, default False
-        Average each band of the wavelet over all right-angle rotations and flips.
+        Average each band of the wavelet over all right-angle rotations.
     delta : str or list of str
         Also take each radiomics feature's change from one phase or time point to another, as in pre,post.
     device : str, default 'auto'

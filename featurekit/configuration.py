@@ -134,7 +134,8 @@ def recorded(settings: Settings) -> dict[str, Any]:
     values = {option: settings.cohort.columns.get(column, column) for option, column in _COLUMN_OPTIONS.items()}
     for stage in _STAGES:
         values |= vars(getattr(settings, stage))
-    return {name: values[name] for name in settings.options if name not in _MACHINE_OPTIONS}
+    inherited = [name for name in RADIOMICS_OPTIONS if values[name] != OPTIONS[name].default]  # from `extract`
+    return {name: values[name] for name in (*settings.options, *inherited) if name not in _MACHINE_OPTIONS}
 
 
 def read_study_file(source: object) -> tuple[Path | None, dict[str, Any]]:
@@ -223,10 +224,10 @@ def _refuse_impossible(settings: Settings) -> None:
         if not names:
             raise InputError(f"{flag} needs at least one name. Give one, or leave the option out.")
     if not settings.regions.ring:
-        refuse_options(settings, ["ring_range"], "is for the --ring, and none is asked for")
+        refuse_options(settings, ["ring_range"], "has no effect without --ring")
     if WAVELET not in settings.radiomics.filter:
         refuse_options(
-            settings, ["wavelet", "wavelet_level", "rotation_invariant"], "is for --filter wavelet, which is not given"
+            settings, ["wavelet", "wavelet_level", "rotation_invariant"], "has no effect without --filter wavelet"
         )
     if not settings.output.export:
         refuse_options(settings, ["export_inputs"], "says what --export FILE writes, and no such file is named")

@@ -7,7 +7,7 @@ from featurekit.report.formatting import joined
 from featurekit.report.parts import Paragraph
 
 _NEIGHBOURS = "Whether the peritumoral regions were reviewed, since they may include other organs or lesions."
-_IN_THE_CROP = "The network's crop was widened where necessary to hold the shell."
+_IN_THE_CROP = "The network's crop was widened where necessary to hold that region."
 
 
 class PeritumoralRegion(Analysis):
@@ -16,7 +16,8 @@ class PeritumoralRegion(Analysis):
     def methods(self, record: Record[Any]) -> list[Paragraph]:
         if not (record.images and (ring := record.images.ring)):
             return []
-        text = f"The peritumoral region was defined automatically as {ring.in_words(record.images.unit)}."
+        shell = ring.in_words(record.images.unit, marked=bool(record.mark_kind))
+        text = f"The peritumoral region was defined automatically as {shell}."
         is_cropped = (record.backbones or record.primary.backbone) and record.images.crop.crop != "whole"
         return [
             Paragraph(Methods.IMAGING, text, [_NEIGHBOURS]),

@@ -57,6 +57,7 @@ def _features(record: Record[Any]) -> Box:
         entries.append(features_name(backbone) + (", pretrained on ImageNet" if is_known else ", pretrained"))
         entries += ["Fine-tuned on the training patients"] if primary.fine_tuned else []
     entries += ["Radiomics"] if primary.has_radiomics else []
+    entries += ["Changes between scans"] if primary.has_radiomics and record.model_settings.get("delta") else []
     entries += ["Lesion size"] if takes_size(record) else []
     entries += [] if record.images else ["From a table"]
     entries += [f"{counted(record.features, 'feature')} in all"] if record.features and not primary.is_network else []

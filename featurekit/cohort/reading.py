@@ -206,9 +206,8 @@ def _thumbnail(crops: Crops, window: str, overview: Image.Image | None) -> tuple
         if crops.masks is not None:
             mask = np.asarray(small(Image.fromarray(crops.masks[view])))
             if crops.rings is not None:
-                tile.paste(
-                    _RING_COLOUR, mask=Image.fromarray(_edge(np.asarray(small(Image.fromarray(crops.rings[view])))))
-                )
+                with_ring = np.asarray(small(Image.fromarray(crops.rings[view]))) + mask.astype(int)
+                tile.paste(_RING_COLOUR, mask=Image.fromarray(_edge(with_ring)))
             tile.paste(CONTOUR_COLOUR, mask=Image.fromarray(_edge(mask)))
         strip.paste(tile, (THUMBNAIL * place, 0))
     if overview is not None:

@@ -55,10 +55,6 @@ def region_problems(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> li
         ]
     if settings.allow_air and all(summaries[scan].facts.drawn == OUTLINE for scan in cohort.scans if scan in summaries):
         return [Problem("--allow-air is for marks, and each lesion was outlined. Leave it out, also of study.toml.")]
-    if settings.ring_range and not any(
-        summary.facts.ring and summary.facts.ring.hounsfield for summary in summaries.values()
-    ):
-        return [Problem("--ring-range is for a --ring on CT. State the modality, or leave it out, also of study.toml.")]
     return _in_air(cohort, summaries) + _copied_between_grids(cohort, summaries)
 
 

@@ -16,7 +16,7 @@ from featurekit.commands.options import (
     options_of,
     reworded,
 )
-from featurekit.configuration import configure, with_defaults
+from featurekit.configuration import configure
 from featurekit.settings import MANIFEST
 
 if TYPE_CHECKING:
@@ -231,10 +231,10 @@ def select_and_classify(
         The finished study, which prints its main results.
     """
     settings = configure("select-and-classify", manifest, options_of(select_and_classify, locals()))
-    from featurekit.extractors.cache import Cache
     from featurekit.results import run_study
     from featurekit.study.hybrid import design_select_and_classify
+    from featurekit.study.image_features import as_extracted
 
     if settings.cohort.table is None:
-        settings = with_defaults(settings, **Cache(settings.runtime.out).recorded_options())
+        settings = as_extracted(settings)
     return run_study(design_select_and_classify, settings)

@@ -5,11 +5,17 @@ from typing import Any
 
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import Preprocessor, ScanSummary
-from featurekit.errors import Problem
+from featurekit.errors import Problem, counted
 from featurekit.extractors.cache import Cache
 from featurekit.extractors.features import Features
 from featurekit.imaging.crops import Facts
 from featurekit.storage import Arrays, safe_name
+
+
+def empty_ring_notes(count: int, features: str) -> list[str]:
+    """Return a note if so many scans had a ring without any voxel that counts, and so lack those `features`."""
+    text = f"In {counted(count, 'scan')} the peritumoral region held no voxel that could be measured."
+    return [f"{text} Its {features} were treated as missing."] if count else []
 
 
 class BaseExtractor:

@@ -270,7 +270,13 @@ class Extractor(TransformerMixin, BaseEstimator):
                 "These lesions differ from those of `fit` in having masks, or in their kind of mark. Give masks for "
                 "all or for none, or set reduce_to."
             )
-        return self._select_output(features).values
+        chosen = self._select_output(features)
+        if len(chosen.names) != self.n_features_out_:
+            raise InputError(
+                "Either these lesions or those of `fit` were all filtered in 2D, which gives other wavelet bands. "
+                "Give single or thick slices an Extractor of their own, or use featurekit.run."
+            )
+        return chosen.values
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the output columns.

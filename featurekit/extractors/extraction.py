@@ -219,8 +219,8 @@ def _read_errors(lacking: Sequence[Scan], extractor: BaseExtractor) -> list[Prob
         if not isinstance(problem, Problem):
             raise InputError(
                 f"The cache of {extractor.name} lacks {_count_phrase(lacking)}, such as row {scan.row} "
-                f"({scan.image}): it was made from other files, with other options for marks or by another "
-                "release, or is unfinished or damaged. Run `featurekit extract` again with these options, "
+                f"({scan.image}): it was made from other files, with other options for marks or a ring, or by "
+                "another release, or is unfinished or damaged. Run `featurekit extract` again with these options, "
                 "which computes only these."
             )
         problems.append(problem)

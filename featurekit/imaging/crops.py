@@ -13,7 +13,7 @@ from PIL import Image
 from featurekit.imaging import hounsfield, suv, views, windows
 from featurekit.imaging.acquisition_parameters import AcquisitionParameters, acquisition_from_grid
 from featurekit.imaging.marks.field_of_view import pooling_weights
-from featurekit.imaging.orientation import reorient
+from featurekit.imaging.orientation import mask_as_stored, reorient
 from featurekit.imaging.rings import Ring, ring_label
 from featurekit.imaging.uptake import measure_uptake
 from featurekit.imaging.views import View
@@ -139,9 +139,12 @@ def _ring_crops(
     image: Volume, mask: Mask, ring: Ring, chosen: list[View], patches: list[tuple[np.ndarray, np.ndarray]], size: int
 ) -> np.ndarray:
     """The ring in each view, as the mask's crops are. Around an outline in one slice, it keeps to that slice."""
-    in_plane = len(mask.voxels) == 1
-    box = mask.padded(ring.reach(image.spacing, in_plane=in_plane), image.shape)
-    shell = Mask(box.start, ring.around(box.voxels, image.spacing, in_plane=in_plane))
+    as_drawn, outline = reorient(image, mask, along_outline=not mask.mark)
+    assert outline is not None
+    in_plane = len(outline.voxels) == 1
+    box = outline.padded(ring.reach(as_drawn.spacing, in_plane=in_plane), as_drawn.shape)
+    shell = Mask(box.start, ring.around(box.voxels, as_drawn.spacing, in_plane=in_plane))
+    shell = mask_as_stored(shell, as_drawn, image)
     rings = np.empty((len(chosen), size, size), np.uint8)
     for number, (view, (patch, corner)) in enumerate(zip(chosen, patches)):
         inside = _mask_patch(shell, view, corner, patch) * ring.is_tissue(patch)

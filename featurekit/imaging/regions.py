@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from featurekit.errors import InputError
 from featurekit.imaging.marks.drawing import draw_mark
 from featurekit.imaging.marks.field_of_view import with_field_of_view
@@ -12,6 +14,8 @@ from featurekit.imaging.rings import Ring
 from featurekit.imaging.volume import Mask, Volume
 from featurekit.imaging.windows import parse_value_range
 from featurekit.settings import CLICK, RING_RANGE, RegionSettings
+
+_CUT_RING = "the ring reaches the edge of the image, and is incomplete there"
 
 
 def studied_region(
@@ -31,10 +35,23 @@ def studied_region(
         region = replace(draw_mark(image, mark), notes=region.notes)
     if perturbation:
         region = perturb_mask(image, region, perturbation)
-    if not settings.ring:
-        return region
+    return _with_ring(image, region, settings, modality) if settings.ring else region
+
+
+def _with_ring(image: Volume, region: Mask, settings: RegionSettings, modality: str) -> Mask:
+    if region.kind == CLICK:
+        raise InputError("--ring is drawn around a lesion, and a click does not say where that ends. Leave it out.")
+    if settings.ring < 0.75 * (pixel := image.spacing[np.array(image.shape) > 1].min()):
+        raise InputError(
+            f"A --ring of {settings.ring:g} {image.unit} is too narrow for {image.path}, whose pixels measure "
+            f"{pixel:.3g}. Give a wider one."
+        )
     in_hounsfield = modality == "CT" and not image.display_values
-    return replace(region, ring=Ring(settings.ring, parse_ring_range(settings.ring_range) if in_hounsfield else None))
+    ring = Ring(settings.ring, parse_ring_range(settings.ring_range) if in_hounsfield else None)
+    extent = np.array(region.voxels.shape)
+    room = np.minimum(region.start, image.shape - region.start - extent) + 1
+    is_cut = ((room * image.spacing <= ring.width) & (extent > 1)).any()
+    return replace(region, ring=ring, notes=region.notes + (_CUT_RING,) * bool(is_cut))
 
 
 def parse_ring_range(text: str) -> tuple[float, float]:

@@ -31,13 +31,17 @@ class Ring:
         lowest, highest = self.hounsfield or (-np.inf, np.inf)
         return np.isfinite(values) & (values >= lowest) & (values <= highest)
 
-    def in_words(self, unit: str) -> str:
+    def in_words(self, unit: str, *, marked: bool) -> str:
         """What it is, for a paper. `unit` is that of the images' lengths."""
-        return f"a shell of {self.width:g} {'pixels' if unit == 'pixels' else 'mm'} around the lesion"
+        around = "the marked region" if marked else "the lesion"
+        return f"a shell of {self.width:g} {'pixels' if unit == 'pixels' else 'mm'} around {around}"
 
     def details(self) -> str:
         """Sentences for Methods on how it was drawn."""
-        text = "The shell's width was measured in three dimensions, or within the slice where the lesion lay in one."
+        text = (
+            "The peritumoral region extended equally in all directions as far as the image went, or within the slice "
+            "where the lesion lay in one."
+        )
         if self.hounsfield:
             text += " On CT, only its voxels from {:g} to {:g} HU were included.".format(*self.hounsfield)
         return text

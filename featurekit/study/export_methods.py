@@ -13,6 +13,7 @@ from featurekit.imaging.crops import Facts
 from featurekit.imaging.marks.mark import KINDS
 from featurekit.imaging.uptake import uptake_sentences
 from featurekit.report.references import cite, works_cited
+from featurekit.settings import RADIOMICS
 
 _IS_NOT_SUV_MAX = "The radiomics feature stat_max is taken after any resampling, and is therefore not SUVmax."
 
@@ -27,8 +28,11 @@ def export_methods(cohort: Cohort, extraction: Extraction, names: Sequence[str],
     paragraphs = [[f"The features were computed with featurekit {featurekit.__version__}.", *_region(facts)]]
     rings = {summaries[scan].facts.ring for scan in cohort.scans}
     if ring := max(rings, key=lambda ring: bool(ring and ring.hounsfield)):
-        paragraphs[0] += [f"The peritumoral region was {ring.in_words(facts.unit)}.", ring.details()]
-    has_radiomics = False
+        shell = ring.in_words(facts.unit, marked=facts.is_marked)
+        if stages or RADIOMICS in names:
+            paragraphs[0] += [f"The peritumoral region was {shell}.", ring.details()]
+        if set(names) != {RADIOMICS}:
+            paragraphs[0].append(f"A network's crop was widened where necessary to hold {shell}.")
     for name in names:
         extractor = extraction.extractors[name]
         if isinstance(extractor, CnnExtractor):
@@ -38,9 +42,8 @@ def export_methods(cohort: Cohort, extraction: Extraction, names: Sequence[str],
             standards = cite("ibsi") + (f"; {cite('ibsi_filters')}" if extractor.settings.filter else "")
             sentences = extractor.methods_sentences(cohort, extraction.folders[name].__getitem__, summaries)
             paragraphs.append([*sentences, f"The software had been tested against IBSI's values ({standards})."])
-            has_radiomics = True
     if uptake and (measures := uptake_measures(cohort, summaries)):
-        paragraphs.append([*uptake_sentences(measures.names), *[_IS_NOT_SUV_MAX] * has_radiomics])
+        paragraphs.append([*uptake_sentences(measures.names), *[_IS_NOT_SUV_MAX] * (RADIOMICS in names)])
     text = "\n\n".join(" ".join(sentences) for sentences in paragraphs)
     return "\n\n".join([text, *works_cited(text)]) + "\n"
 

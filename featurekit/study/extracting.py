@@ -1,6 +1,7 @@
 """Extracting a cohort's features into the cache, and exporting them."""
 
 import io
+import logging
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,9 +23,10 @@ from featurekit.extractors.features import Features, last_layer_name
 from featurekit.extractors.known_patients import of_known_patients, pixel_digests
 from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.radiomics.measuring import NO_MASK
-from featurekit.extractors.radiomics.protocol import require_phases
+from featurekit.extractors.radiomics.protocol import delta_pairs, require_phases
 from featurekit.extractors.registry import create_extractors, distinct_extractor_names
 from featurekit.extractors.simple_features import uptake_measures
+from featurekit.imaging.uptake import MEASURES
 from featurekit.models.specs import parse_headline
 from featurekit.outcomes.survival import sheet
 from featurekit.settings import DEFAULT_CLASSIFIER, HEADLINE_INPUTS, LAST_LAYER, RADIOMICS, Settings
@@ -34,6 +36,7 @@ from featurekit.study.export_methods import export_methods
 if TYPE_CHECKING:
     import pandas
 
+log = logging.getLogger(__name__)
 #: How the manifest was read, which `select-and-classify` must repeat.
 _RECORDED_OPTIONS = ("columns", "modality", "phase_order", "skip_bad")
 _OF_A_BACKBONE = ("crop", "slices", "max_slices", "size", "precision", "weights", "keep_weights", "evidence")
@@ -155,7 +158,12 @@ class Embeddings:
         ]
         matrices = [matrix.values for matrix in exported.values()]
         if uptake := uptake_measures(self.cohort, self.extraction.summaries):
-            matrices, names = [*matrices, uptake.values], [*names, *uptake.names]
+            columns = dict(zip(uptake.names, uptake.values.T))
+            radiomics = self.extraction.extractors.get(RADIOMICS)
+            for first, second in delta_pairs(radiomics.settings) if isinstance(radiomics, RadiomicsExtractor) else ():
+                for name in (name for name in MEASURES if {f"{first}_{name}", f"{second}_{name}"} <= columns.keys()):
+                    columns[f"{second}_minus_{first}_{name}"] = columns[f"{second}_{name}"] - columns[f"{first}_{name}"]
+            matrices, names = [*matrices, np.column_stack(list(columns.values()))], [*names, *columns]
         return np.hstack(matrices), names
 
     def _headline_inputs(self) -> tuple[np.ndarray, list[str]]:
@@ -228,6 +236,9 @@ def extract_cohort(
     needed = cohort if export or studied is None else studied
     deferred = DeferredScans(frozenset(cohort.scans).difference(needed.scans), settings.crop)
     extraction = extract_scans(cohort.scans, extractors, settings.runtime, deferred)
+    rings = [summary.facts.ring for summary in extraction.summaries.values()]
+    if rings and not any(ring and ring.hounsfield for ring in rings):
+        configuration.refuse_options(settings, ["ring_range"], "is for CT, and no image is known to be CT")
     options = {"model": models} | {name: getattr(settings.cohort, name) for name in _RECORDED_OPTIONS}
     options |= {name: value for name, value in vars(settings.regions).items() if value}
     # With these, select-and-classify measures the radiomics comparator as this command would.
@@ -247,6 +258,12 @@ def _refuse_idle_options(cohort: Cohort, settings: Settings, comparator: bool) -
     if RADIOMICS not in named and not comparator:
         configuration.refuse_options(
             settings, configuration.RADIOMICS_OPTIONS, "is for radiomics, which --model does not name"
+        )
+    if RADIOMICS not in named and (settings.radiomics.filter or settings.radiomics.delta) and comparator:
+        log.warning(
+            "--filter and --delta reach only the comparator of radiomics. For the primary model to take them, write "
+            "--model radiomics or --model %s+radiomics.",
+            named[0],
         )
     if named == [RADIOMICS]:
         idle = list(_OF_A_BACKBONE)

@@ -9,6 +9,7 @@ import numpy as np
 from featurekit import configuration
 from featurekit.cohort.lesions import Cohort
 from featurekit.errors import InputError, Problem, counted
+from featurekit.extractors.cache import Cache
 from featurekit.extractors.cnn.extractor import CnnExtractor
 from featurekit.extractors.extraction import Extraction, extract_scans, load_extraction, recorded_extractors
 from featurekit.extractors.features import Features
@@ -30,6 +31,15 @@ _MOST_UNMEASURED = 0.1  # of the lesions
 def backbones_of(extraction: Extraction) -> dict[str, CnnExtractor]:
     """The extractors of an extraction that are networks, by name."""
     return {name: extractor for name, extractor in extraction.extractors.items() if isinstance(extractor, CnnExtractor)}
+
+
+def as_extracted(settings: Settings) -> Settings:
+    """The settings with those of the last `extract` or `run`, and of the last radiomics if a model takes that."""
+    cache = Cache(settings.runtime.out)
+    settings = configuration.with_defaults(settings, **cache.recorded_options())
+    if not any(map(has_radiomics, settings.backbone.model)):
+        return settings
+    return replace(settings, radiomics=RadiomicsExtractor.of_stored(cache.recorded(RADIOMICS)).settings)
 
 
 def recorded_extraction(cohort: Cohort, settings: Settings) -> Extraction:

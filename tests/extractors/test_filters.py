@@ -99,8 +99,10 @@ def test_ibsi_values_in_2d(real_data, level):
     assert beyond_tolerance(values, real_data, prefixes) == []
 
 
-def measured(image, inside, spacing=(1.6, 0.8, 0.8), **settings):
-    volume = Volume.from_array(Path("scan"), image, UNPLACED * [*spacing, 1])
+def measured(image, inside, spacing=(1.6, 0.8, 0.8), shear=0, **settings):
+    affine = UNPLACED * [*spacing, 1]
+    affine[:, 0] += shear * affine[:, 1]
+    volume = Volume.from_array(Path("scan"), image, affine)
     arrays = measure(volume, Mask.trimmed(np.zeros(3, int), inside != 0), RadiomicsSettings(**settings), "CT")
     return pd.Series(arrays["values"], MeasurementRecord.of(arrays).columns.names)
 
@@ -132,6 +134,30 @@ def test_a_response_follows_the_patient_and_not_the_order_of_the_voxels():
     np.testing.assert_allclose(values[1:], values[[0, 0]], rtol=1e-5, atol=1e-8)
 
 
+@pytest.mark.parametrize("shear", [0, 0.3])
+def test_a_cubic_spline_does_not_measure_blank_voxels(shear):
+    image, mask = lesion(brightness=300)
+    image = np.where(np.arange(44) < 24, image, np.nan)
+    linear, cubic = (measured(image, mask, shear=shear, interpolation=name) for name in ("linear", "cubic"))
+    assert cubic["stat_mean"] == pytest.approx(linear["stat_mean"], rel=0.1)
+
+
+def test_a_model_that_filtered_in_3d_refuses_a_single_slice():
+    (image, mask), settings = lesion(), RadiomicsSettings(filter=BOTH)
+    outline = Mask.trimmed(np.array([4, 0, 0]), mask[4:5] > 0)
+    whole, single = (Volume.from_array(Path("scan"), one, UNPLACED) for one in (image, image[4:5]))
+    trained = MeasurementRecord.of(measure(whole, outline, settings, "CT")).protocol
+    arrays = measure(single, replace(outline, start=outline.start * [0, 1, 1]), settings, "CT", "", [trained])
+    assert "filtered in 3D" in MeasurementRecord.of(arrays).refusal
+
+
+def test_select_and_classify_describes_the_filters_that_were_extracted(manifest, network):
+    featurekit.extract(model="radiomics", filter="log=2")
+    featurekit.extract(**network)
+    results = featurekit.select_and_classify(model="radiomics", task="nmibc_vs_mibc", classifier="default", **QUICK)
+    assert "also in filtered images" in results.report.read_text(encoding="utf-8")
+
+
 def test_a_flat_response_has_no_texture_of_rounding_errors():
     _, mask = lesion()
     values = measured(np.full(mask.shape, 40, np.int16), mask, filter=BOTH)
@@ -156,7 +182,7 @@ def test_a_column_has_a_readable_title():
         ({"filter": "gabor"}, "Write wavelet, or log=SIGMA"),
         ({"filter": "log=0.3"}, "sigma of at least 0.8"),
         ({"filter": "wavelet", "wavelet": "morl"}, "such as coif1"),
-        ({"wavelet_level": 2}, "is for --filter wavelet"),
+        ({"wavelet_level": 2}, "without --filter wavelet"),
         ({"delta": "pre"}, "two different phases"),
         ({"delta": "pre,post"}, "which the manifest lacks"),
     ],
@@ -182,8 +208,19 @@ def with_second_time_point(manifest):
 
 def test_a_change_is_the_second_time_point_less_the_first():
     cohort = with_second_time_point(make_cohort(Path("cohort"), 2))
-    frame = featurekit.extract(cohort[:-1], model="radiomics", delta="pre,post").to_frame()
-    np.testing.assert_allclose(frame["post_minus_pre_stat_mean"], [30, 30, np.nan], atol=0.01)
+    extracted = featurekit.extract(cohort[:-1], model="radiomics", delta="pre,post")
+    np.testing.assert_allclose(extracted.to_frame()["post_minus_pre_stat_mean"], [30, 30, np.nan], atol=0.01)
+    assert "missing for 1 lesion that lacked either scan" in str(extracted)
+
+
+def test_a_change_needs_two_like_scans_of_one_lesion():
+    cohort = with_second_time_point(make_cohort(Path("cohort"), 2))
+    for unlike, words in (
+        (cohort.assign(lesion_id=range(len(cohort))), "No lesion has both"),
+        (cohort.assign(modality=cohort.phase.map({"pre": "CT", "post": "MR"})), "units or grey levels differ"),
+    ):
+        with pytest.raises(InputError, match=words):
+            featurekit.extract(unlike, model="radiomics", delta="pre,post", export="a.csv")
 
 
 @pytest.mark.slow

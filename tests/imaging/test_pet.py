@@ -286,6 +286,16 @@ def test_the_export_has_the_suv_max_that_resampling_loses():
     assert "not SUVmax" in Path("pet-methods.txt").read_text(encoding="utf-8")
 
 
+def test_the_export_has_the_change_in_uptake():
+    mask = save(uptake()[1], "mask.nii")
+    rows = [
+        {"patient_id": "p", "phase": phase, "image": save(uptake(peak=peak)[0], f"{phase}.nii"), "mask": mask}
+        for phase, peak in (("pre", 6), ("post", 2))
+    ]
+    frame = featurekit.extract(pd.DataFrame(rows), modality="PT", model="radiomics", delta="pre,post").to_frame()
+    assert frame["post_minus_pre_suv_max"][0] == pytest.approx(-4) and frame["post_minus_pre_mtv"][0] == 0
+
+
 def test_uptake_is_in_table_one_and_is_a_comparator_also_in_a_validation(network):
     results = featurekit.run(pet_ct_cohort(12), radiomics=False, **network, **QUICK)
     assert {"suv_max", "pet"} <= {comparison["name"] for comparison in results.summary["comparisons"]}

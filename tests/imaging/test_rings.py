@@ -80,11 +80,36 @@ def test_a_crop_holds_the_whole_ring_in_true_millimetres():
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"ring_range": "0..9"}, "is for the --ring"), ({"ring": 3, "ring_range": "wide"}, "--ring-range")],
+    [({"ring_range": "0..9"}, "without --ring"), ({"ring": 3, "ring_range": "wide"}, "--ring-range")],
 )
 def test_a_range_that_cannot_work_is_refused(manifest, options, words):
     with pytest.raises(InputError, match=words):
         featurekit.check(**options)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"ring": 0.5}, "too narrow"), ({"ring": 5, "reduce_to": "click"}, "a click does not say")]
+)
+def test_a_ring_that_means_nothing_is_refused(options, words):
+    with pytest.raises(InputError, match=words):
+        ball((1, 1, 1), 10, **options)
+
+
+def test_empty_and_incomplete_rings_are_counted(network):
+    options = network | {"model": f"{network['model']}+radiomics", "ring": 6, "ring_range": "500..600"}
+    said = str(featurekit.extract(make_cohort(Path("few"), 1), **options))
+    assert said.count("In 2 scans the peritumoral region held no voxel") == 2 and "edge of the image" in said
+
+
+def test_on_a_sheared_grid_the_ring_ends_with_the_scan():
+    image, _ = ball((1, 1, 1), 1)
+    sheared = replace(image, affine=image.affine + np.outer(image.affine[:, 1], [0.05, 0, 0, 0]))
+    at_the_end = Mask(np.array([0, 30, 30]), np.ones((6, 10, 10), bool))
+    plain, tilted = (
+        measured(one, studied_region(one, at_the_end, RegionSettings(ring=5), "CT"))["ring_5mm_morph_vol_approx"]
+        for one in (image, sheared)
+    )
+    assert tilted == pytest.approx(plain, rel=0.03)
 
 
 def test_a_network_pools_the_ring_and_a_saved_model_keeps_it(manifest, network):

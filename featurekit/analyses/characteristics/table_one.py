@@ -51,7 +51,9 @@ def characteristics_table(breakdown: Breakdown, described: Characteristics, reco
         rows.append(Row([*first.cells, _difference(characteristic)]) if compares else first)
         rows += further
     rows = [Row([*row.cells, *[None] * (len(header) - len(row.cells))], indented=row.indented) for row in rows]
-    note = " ".join([*_counting_notes(breakdown), *_row_notes(breakdown, described), *_abbreviations(breakdown)])
+    note = " ".join(
+        [*_counting_notes(breakdown), *_row_notes(breakdown, described, record), *_abbreviations(breakdown)]
+    )
     return Table(_NAMES[breakdown.by], _caption(breakdown, described, record), header, rows, note, SMD_DIGITS)
 
 
@@ -194,12 +196,14 @@ def _counting_notes(breakdown: Breakdown) -> list[str]:
     return notes
 
 
-def _row_notes(breakdown: Breakdown, described: Characteristics) -> list[str]:
+def _row_notes(breakdown: Breakdown, described: Characteristics, record: Record[Any]) -> list[str]:
     notes = []
     sizes = {row.role: row for row in breakdown.characteristics if row.role in SIZE_ROLES}
     if sizes:
         of_outlines = "Sizes are those of the outlines, and the area is that of the largest slice."
         notes.append(of_outlines if "area" in sizes else "Sizes are those of the marks.")
+        if record.counts.phases[1:]:
+            notes.append("Each is the mean over a lesion's phases or time points.")
         if any(row.unit == "pixels" for row in sizes.values()):
             notes.append("The files gave no pixel spacing, so sizes are in pixels.")
         if described.unit_spacing:

@@ -11,7 +11,7 @@ import numpy as np
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import Cropping, ScanSummary, read_scan
 from featurekit.errors import InputError, Problem
-from featurekit.extractors.base import BaseExtractor
+from featurekit.extractors.base import BaseExtractor, empty_ring_notes
 from featurekit.extractors.cache import Cache
 from featurekit.extractors.cnn.embedder import Embedder
 from featurekit.extractors.cnn.embeddings import embedding_features
@@ -150,6 +150,12 @@ class CnnExtractor(BaseExtractor):
         self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays], summaries: Mapping[Scan, ScanSummary]
     ) -> dict[str, Features]:
         return embedding_features(self.name, self.recipe, cohort, arrays_of_scan, summaries)
+
+    def notes(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> list[str]:
+        with_ring = (scan for scan in cohort.scans if scan.region_settings.ring)
+        return empty_ring_notes(
+            sum("ring_stages" not in arrays_of_scan(scan) for scan in with_ring), "network features"
+        )
 
     def evidence(self, scan: Scan, slopes: np.ndarray, centres: np.ndarray) -> tuple[Crops, np.ndarray]:
         """Return a scan's crops, and each pixel's contribution to a linear score of the pooled stages."""

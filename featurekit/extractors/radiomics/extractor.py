@@ -9,8 +9,8 @@ import numpy as np
 from featurekit.cohort.lesions import Cohort, Lesion, Scan
 from featurekit.cohort.reading import THUMBNAIL, Cropping, ScanSummary
 from featurekit.cohort.region_kinds import region_kind
-from featurekit.errors import Problem, counted
-from featurekit.extractors.base import BaseExtractor
+from featurekit.errors import InputError, Problem, counted
+from featurekit.extractors.base import BaseExtractor, empty_ring_notes
 from featurekit.extractors.features import Features
 from featurekit.extractors.radiomics import methods_text, names
 from featurekit.extractors.radiomics.columns import Columns
@@ -81,9 +81,8 @@ class RadiomicsExtractor(BaseExtractor):
     def description(self, facts: Facts) -> str:
         in_2d = " (fewer in 2D)" if WAVELET in self.settings.filter else ""
         responses = response_names(self.settings, 3, facts.unit)
-        return (
-            f"with {len(Columns('3D', not facts.is_marked, responses, facts.ring_label).names):,} features each{in_2d}"
-        )
+        count = len(Columns("3D", not facts.is_marked, responses, facts.ring_label).names)
+        return f"with {count:,} features each{in_2d}{' for every phase and change' if self.settings.delta else ''}"
 
     def compute(self, material: Arrays) -> Arrays:
         return material
@@ -111,6 +110,8 @@ class RadiomicsExtractor(BaseExtractor):
         ]
         pairs = delta_pairs(self.settings)
         for first, second in pairs:
+            if not self._preprocessor.trained:
+                _require_comparable(_protocol_pairs(cohort, arrays_of_scan, first, second), first, second)
             change = values[second] - columns[second].taken_from(columns[first], values[first])
             parts.append(_named(f"{second}_minus_{first}", columns[second], change, 1 / len(phases) / len(pairs)))
         return {self.name: Features.joined(parts)}
@@ -149,6 +150,20 @@ class RadiomicsExtractor(BaseExtractor):
                     f"The wavelet features of {flat} were treated as missing, since their images allowed no filtering "
                     "in 3D."
                 )
+        empty_rings = sum(one.empty_ring for accounts in accounts_by_phase.values() for one in accounts)
+        notes += empty_ring_notes(empty_rings, "radiomics features")
+        for first, second in delta_pairs(self.settings):
+            pairs = _protocol_pairs(cohort, arrays_of_scan, first, second)
+            if lacking := len(cohort.lesions) - len(pairs):
+                notes.append(
+                    f"The changes from {first} to {second} were treated as missing for {counted(lacking, 'lesion')} "
+                    "that lacked either scan."
+                )
+            if unlike := sum(one.mode != other.mode for one, other in pairs):
+                notes.append(
+                    f"For {counted(unlike, 'lesion')}, one of {first} and {second} was measured in 2D and the other in "
+                    "3D, which accounts for a part of their changes."
+                )
         return notes
 
     def protocols(
@@ -186,6 +201,31 @@ def _named(prefix: str, columns: Columns, values: np.ndarray, share: float) -> F
     """One phase's or one change's part of the matrix, with this share of the weight."""
     names = tuple(f"{prefix}_{name}" for name in columns.names) if prefix else columns.names
     return Features(values, names, columns.blocks(share))
+
+
+def _protocol_pairs(
+    cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays], first: str, second: str
+) -> list[tuple[Protocol, Protocol]]:
+    """How each of two phases was measured, for each lesion that has both."""
+    pairs = []
+    for lesion in cohort.lesions:
+        protocols = {scan.phase: MeasurementRecord.of(arrays_of_scan(scan)).protocol for scan in lesion.scans}
+        if first in protocols and second in protocols:
+            pairs.append((protocols[first], protocols[second]))
+    return pairs
+
+
+def _require_comparable(pairs: Sequence[tuple[Protocol, Protocol]], first: str, second: str) -> None:
+    if not pairs:
+        raise InputError(
+            f"No lesion has both {first} and {second}, so --delta has nothing to subtract. Give the two rows of a "
+            "lesion the same lesion_id."
+        )
+    if any((one.unit, one.bin_width, one.bins) != (other.unit, other.bin_width, other.bins) for one, other in pairs):
+        raise InputError(
+            f"--delta cannot subtract {first} from {second}, since their units or grey levels differ. Name two phases "
+            "of one modality, with the same settings."
+        )
 
 
 def _flat_phases(accounts: Mapping[str, Sequence[MeasurementRecord]]) -> tuple[str, ...]:

@@ -44,6 +44,7 @@ class MeasurementRecord:
     small: bool = False  # it lies in one slice for being small, and not because only one was outlined
     responses: tuple[str, ...] = ()  # as in `Columns`
     ring: str = ""
+    empty_ring: bool = False
 
     @property
     def columns(self) -> Columns:
@@ -125,12 +126,15 @@ def measure(
         return MeasurementRecord(protocol, error.cause, str(error)).to_arrays({})
     is_small = protocol.section and _is_small(image, upright_mask)
     responses = tuple(name for each in filters for name in each.terms)
-    return MeasurementRecord(protocol, small=is_small, responses=responses, ring=ring).to_arrays(values)
+    empty_ring = bool(ring) and len(regions) == 1
+    return MeasurementRecord(protocol, small=is_small, responses=responses, ring=ring, empty_ring=empty_ring).to_arrays(
+        values
+    )
 
 
 def _shell(lesion: Region, ring: Ring, spacing: np.ndarray, protocol: Protocol, image: Volume) -> Region | None:
     """Return the ring around a lesion whose box has the margin for it, or None if none of its voxels counts."""
-    voxels = ring.around(lesion.mask, spacing, in_plane=protocol.section)
+    voxels = ring.around(lesion.mask, spacing, in_plane=protocol.section) & lesion.scanned
     shell = Region(lesion.intensities, voxels, voxels & ring.is_tissue(lesion.intensities), lesion.steps)
     try:
         return preprocessing.resegmented(shell, protocol, image)
@@ -189,6 +193,11 @@ def _training_protocol(own: Protocol, trained: Sequence[Protocol], image: Volume
             "other units than in training",
             f"{image.path} has intensities in {units[0]}, and the model's images had them in {units[1]}. State its "
             "modality, and give the model the kind of image that it was trained on.",
+        )
+    if image.shape[0] == 1 and not (same_unit := [one for one in same_unit if one.filter_dimensions < 3]):
+        raise UnmeasurableError(
+            "a single slice, which cannot be filtered in 3D",
+            f"{image.path} is a single slice, and the model's images were filtered in 3D. Give the whole scan.",
         )
     if matching := [protocol for protocol in same_unit if protocol.section == own.section]:
         return matching[0]

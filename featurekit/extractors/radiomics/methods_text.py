@@ -53,9 +53,14 @@ def sentences(
     if settings.filter and used:
         text += _describe_filters(settings, used, facts.unit)
     if facts.ring:
-        text.append("The same features were computed in the peritumoral region.")
+        text.append(
+            "All of these features were also computed in the peritumoral region, to which any range and cut of "
+            "outliers above applied too."
+        )
     for first, second in delta_pairs(settings):
-        text.append(f"The change in each feature from {first} to {second} was taken as their difference.")
+        text.append(
+            f"The change in each feature from {first} to {second} was its value in {second} less that in {first}."
+        )
     return text + unmeasured_notes(accounts_by_phase)
 
 

@@ -14,7 +14,7 @@ from featurekit.extractors.radiomics.resampling import (
     Axis,
     interpolate,
     interpolate_cubic,
-    to_rectangular_grid,
+    rectangular_grid,
 )
 from featurekit.imaging import hounsfield
 from featurekit.imaging.volume import BoundingBox, Mask, Volume, box_between
@@ -45,6 +45,7 @@ class Region:
     mask: np.ndarray
     intensity_mask: np.ndarray
     steps: np.ndarray
+    scanned: np.ndarray | bool = True  # a box around a sheared grid has corners beyond it, which are mirrored
 
     @property
     def bounds(self) -> BoundingBox:
@@ -80,15 +81,19 @@ def resampled(image: Volume, mask: Mask, protocol: Protocol, margin: np.ndarray 
     outline = mask.padded(1 + old_margin + SPLINE_REACH * protocol.cubic, image.shape)
     stored = image.read(outline.box)
     values = without_blanks(stored) if protocol.cubic else stored
+    scanned: np.ndarray | bool = True
     if is_sheared and protocol.voxel:
         nearby = mask.padded(1, image.shape)
         middle = nearby.start + np.array(nearby.voxels.shape) // 2 - outline.start
-        order = 3 if protocol.cubic else 1
-        shares, intensities = to_rectangular_grid(outline.voxels, values, middle, steps, new_spacing, order)
+        resample = rectangular_grid(stored.shape, middle, steps, new_spacing)
+        shares = resample(outline.voxels.astype(np.uint8), order=1, mode="grid-constant")
         if (lesion := Mask.trimmed(np.zeros(3, int), shares >= 0.5 - _TIE)) is None:
             return None
         lesion = lesion.padded(margin, shares.shape)
-        intensities = intensities[lesion.box]
+        intensities = resample(values, order=3 if protocol.cubic else 1, mode="reflect")[lesion.box]
+        scanned = resample(np.ones(stored.shape, np.uint8), order=0, mode="grid-constant")[lesion.box] > 0
+        if values is not stored:
+            intensities[~np.isfinite(resample(stored, order=1, mode="reflect")[lesion.box])] = np.nan
     else:
         inside = interpolate(outline.voxels, _positions(axes, covering, outline)) >= 0.5 - _TIE
         if (lesion := Mask.trimmed(np.array([new.start for new in covering]), inside)) is None:
@@ -106,7 +111,7 @@ def resampled(image: Volume, mask: Mask, protocol: Protocol, margin: np.ndarray 
     if protocol.rounded and _whole_numbers(stored):
         intensities = np.rint(intensities.round(6))
     new_steps = steps if is_sheared and not protocol.voxel else np.diag(new_spacing)
-    return Region(intensities, lesion.voxels, lesion.voxels & np.isfinite(intensities), new_steps)
+    return Region(intensities, lesion.voxels, lesion.voxels & np.isfinite(intensities), new_steps, scanned)
 
 
 def filter_spacing(image: Volume, protocol: Protocol) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Interpolation onto a part of IBSI's resampling grid, which shares its centre with the whole image."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,17 +82,16 @@ def interpolate_cubic(values: np.ndarray, positions: Sequence[np.ndarray]) -> np
     return values
 
 
-def to_rectangular_grid(
-    outline: np.ndarray, values: np.ndarray, middle: np.ndarray, steps: np.ndarray, spacing: np.ndarray, order: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Resample a box from a sheared grid with `steps` onto a rectangular one with `spacing`, through voxel `middle`.
+def rectangular_grid(
+    shape: Sequence[int], middle: np.ndarray, steps: np.ndarray, spacing: np.ndarray
+) -> Callable[..., np.ndarray]:
+    """Return a function that resamples a box from a sheared grid with `steps` onto a rectangular one with `spacing`.
 
-    Returns how much of each new voxel is inside the outline, and the values, by a spline of this `order`.
+    The grids share the voxel `middle`. The function takes the box's values, and SciPy's `order` and `mode`.
     """
     from scipy.ndimage import affine_transform
 
     to_old = np.linalg.solve(steps, np.diag(spacing))
-    reach = np.ceil(np.abs(np.linalg.inv(to_old)) @ np.maximum(middle, outline.shape - middle - 1)).astype(int)
+    reach = np.ceil(np.abs(np.linalg.inv(to_old)) @ np.maximum(middle, shape - middle - 1)).astype(int)
     grid = {"offset": middle - to_old @ reach, "output_shape": tuple(2 * reach + 1), "output": float}
-    shares = affine_transform(outline.astype(np.uint8), to_old, order=1, mode="grid-constant", **grid)
-    return shares, affine_transform(values, to_old, order=order, mode="nearest", **grid)
+    return functools.partial(affine_transform, matrix=to_old, **grid)

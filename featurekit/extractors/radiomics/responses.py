@@ -27,7 +27,7 @@ def log_sigmas(settings: RadiomicsSettings) -> list[float]:
         if not match or not 0 < float(match[1]) <= _LARGEST_SIGMA:
             raise InputError(
                 f"--filter cannot be {text!r}. Write {WAVELET}, or log=SIGMA with up to {_LARGEST_SIGMA} millimetres, "
-                "as in log=3. Give the option once for each."
+                "as in log=3. Give the option once for each. The option --wavelet names another wavelet."
             )
         sigmas.add(float(match[1]))
     return sorted(sigmas)

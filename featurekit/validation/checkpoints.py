@@ -1,6 +1,8 @@
 """Runs independent jobs and checkpoints each result on disk until the study ends, so that a rerun resumes."""
 
+import contextlib
 import functools
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,7 +79,7 @@ def _run(dataset: Dataset, jobs: Sequence[Job], runtime: RuntimeSettings) -> Ite
     for job in jobs:
         job.learner.load_libraries()
     fits = [job for job in jobs if not job.learner.trains]
-    with threadpool_limits(1):
+    with threadpool_limits(1), _despite_shared_warning_filters():
         yield from (job.run(dataset) for job in jobs if job.learner.trains)
         if fits and runtime.scheduler:
             yield from parallel.on_cluster(_on_worker, dataset, fits, runtime.scheduler)
@@ -91,6 +93,24 @@ def _run(dataset: Dataset, jobs: Sequence[Job], runtime: RuntimeSettings) -> Ite
             with parallel.on_processes(functools.partial(_on_worker, dataset), apart, workers) as later:
                 yield from parallel.on_threads(lambda job: job.run(dataset), fits[: len(fits) - len(apart)], workers)
                 yield from later
+
+
+@contextlib.contextmanager
+def _despite_shared_warning_filters() -> Iterator[None]:
+    """Let scikit-learn's forests grow on several threads.
+
+    Each tree empties Python's warning filters for a moment. Another thread may then keep the empty list, after which
+    every tree warns, wrongly, that it was started without scikit-learn's own `Parallel`.
+    """
+    show = warnings.showwarning
+
+    def show_others(message: Warning | str, *where: Any) -> None:
+        if "sklearn.utils.parallel.delayed" not in str(message):
+            show(message, *where)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_others  # type: ignore[assignment]
+        yield
 
 
 def _on_worker(dataset: Dataset, job: Job) -> JobResult:

@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from makers import files_in, flags, make_table, study_files
 import featurekit
 from featurekit import InputError
 from featurekit.extractors.cache import CacheFolder
+from featurekit.selection import ImportanceSelector
 from featurekit.validation import checkpoints
 
 pytestmark = pytest.mark.slow
@@ -96,3 +98,10 @@ def test_a_fault_that_is_not_the_files_drops_no_patient(manifest, network, monke
     monkeypatch.setattr(f"featurekit.{where}", failing(None, error, 1))
     with pytest.raises(error):
         featurekit.extract(skip_bad=True, workers=1, **network)
+
+
+def test_forests_stay_quiet_when_a_thread_has_emptied_the_warning_filters(monkeypatch, recwarn):
+    choose = ImportanceSelector._choose
+    monkeypatch.setattr(ImportanceSelector, "_choose", lambda *given: warnings.resetwarnings() or choose(*given))
+    featurekit.run(table=make_table(), classifier="lda", folds=2, repeats=1, permutations=0)
+    assert not [warning for warning in recwarn if "delayed" in str(warning.message)]

@@ -19,6 +19,7 @@ Kernel = tuple[float, ...]
 Term = tuple[Kernel, ...]
 _IDENTITY: Kernel = (1.0,)
 LOG_CUT = 4  # sigmas
+_POSITIONS_AT_ONCE = 16  # with more, a convolution's matrix would be mostly zeros
 
 
 @dataclass(frozen=True)
@@ -113,21 +114,29 @@ def _rotations(kernels: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
 
 
 def _convolved(values: np.ndarray, kernel: Kernel, axis: int, kept: slice) -> np.ndarray:
-    """Convolve along one axis, at the `kept` positions only. A matrix product does that several times faster."""
+    """Convolve along one axis, at the `kept` positions only. Matrix products do that several times faster."""
     if kernel == _IDENTITY:
         return values[(slice(None),) * axis + (kept,)]
-    first, matrix = _convolution_matrix(kernel, values.shape[axis], kept.start, kept.stop)
-    values = values[(slice(None),) * axis + (slice(first, first + matrix.shape[1]),)]
-    if axis == 0:
-        return np.tensordot(matrix, values, 1)
-    return matrix @ values if axis == 1 else values @ matrix.T
+    before, after = values.shape[:axis], values.shape[axis + 1 :]
+    lines = values.reshape(math.prod(before), values.shape[axis], -1)
+    convolved = np.empty((len(lines), kept.stop - kept.start, lines.shape[2]))
+    for start in range(kept.start, kept.stop, _POSITIONS_AT_ONCE):
+        sources, matrix = _convolution_matrix(
+            kernel, values.shape[axis], start, min(start + _POSITIONS_AT_ONCE, kept.stop)
+        )
+        part = convolved[:, start - kept.start :][:, : len(matrix)]
+        if after:
+            np.matmul(matrix, lines[:, sources], out=part)
+        else:
+            np.matmul(lines[:, sources, 0], matrix.T, out=part[..., 0])
+    return convolved.reshape(*before, -1, *after)
 
 
-@functools.lru_cache(maxsize=32)
-def _convolution_matrix(kernel: Kernel, length: int, start: int, stop: int) -> tuple[int, np.ndarray]:
-    """The first position of a line that outputs `start` to `stop` use, and their weights on it and those after."""
+@functools.lru_cache(maxsize=256)
+def _convolution_matrix(kernel: Kernel, length: int, start: int, stop: int) -> tuple[slice, np.ndarray]:
+    """The positions of a line that outputs `start` to `stop` use, and their weights on those."""
     sources = (np.arange(start, stop)[:, None] + len(kernel) // 2 - np.arange(len(kernel))) % (2 * length)
     sources = np.minimum(sources, 2 * length - 1 - sources)
     matrix = np.zeros((stop - start, np.ptp(sources) + 1))
     np.add.at(matrix, (np.arange(stop - start)[:, None], sources - sources.min()), kernel)
-    return int(sources.min()), matrix
+    return slice(sources.min(), sources.max() + 1), matrix

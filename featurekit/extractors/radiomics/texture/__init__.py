@@ -51,7 +51,7 @@ def measure(levels: np.ndarray, mode: str) -> dict[str, float]:
     if levels.min() < 0:
         raise ValueError(f"grey levels start from 1, with 0 outside the mask, but the lowest is {levels.min()}")
 
-    neighbours = VoxelNeighbours.gather(levels, by_slice=mode == "2D")
+    neighbours = VoxelNeighbours.of(levels, by_slice=mode == "2D")
     means = []
     for family in _FAMILIES:
         by_matrix = family.measure(neighbours)

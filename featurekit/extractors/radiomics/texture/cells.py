@@ -2,8 +2,8 @@
 
 import numpy as np
 
-# Counting in a full table beats sorting until the table has about this many entries for each key.
-_TABLE_ENTRIES_PER_KEY = 8
+# Counting in a full table beats sorting until the table has about this many entries for each key, or is small anyway.
+_TABLE_ENTRIES_PER_KEY, _SMALL_TABLE = 8, 2**14
 
 
 def tally(keys: np.ndarray, span: int, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -11,7 +11,7 @@ def tally(keys: np.ndarray, span: int, weights: np.ndarray | None = None) -> tup
 
     Memory follows the number of keys, however wide their span.
     """
-    if span <= _TABLE_ENTRIES_PER_KEY * len(keys):
+    if span <= max(_TABLE_ENTRIES_PER_KEY * len(keys), _SMALL_TABLE):
         table = np.bincount(keys, weights)
         distinct = np.flatnonzero(table != 0)
         return distinct, table[distinct]
@@ -69,10 +69,14 @@ class Cells:
         """Return each matrix's entropy in bits."""
         return self.mean(np.log2(1 / self.probabilities))
 
-    def marginal(self, *integers: np.ndarray) -> "Cells":
-        """Return each matrix's marginal, in which cells that share an integer are merged. Several arrays are pooled."""
+    def marginal(self, *integers: np.ndarray) -> tuple["Cells", np.ndarray]:
+        """Return each matrix's marginal, in which cells that share an integer are merged, and each new cell's integer.
+
+        Several arrays are pooled.
+        """
         span = max(int(values.max()) for values in integers) + 1
         keys = np.concatenate([self.matrices * span + values for values in integers])
         weights = np.concatenate([self.counts] * len(integers))
         keys, counts = tally(keys, (int(self.matrices[-1]) + 1) * span, weights)
-        return Cells(keys // span, counts)
+        matrices = keys // span
+        return Cells(matrices, counts), (keys - matrices * span).astype(float)

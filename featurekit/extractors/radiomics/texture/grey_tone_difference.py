@@ -19,15 +19,16 @@ _LEVELS_AT_ONCE = 128
 
 def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
     """Return each NGTDM feature's values, one for each region. Only voxels with a neighbour inside the mask count."""
-    sum_type = np.min_scalar_type(len(neighbours.around) * neighbours.level_span)
-    sums = neighbours.around.sum(axis=0, dtype=sum_type)
-    sizes = (neighbours.around != 0).sum(axis=0, dtype=np.uint8)
+    sum_type = np.min_scalar_type((2 * len(neighbours.offsets) + 1) * neighbours.level_span)
+    voxel_levels = neighbours.box.take(neighbours.positions)
+    sums = _neighbourhood_sums(neighbours.box.astype(sum_type), neighbours) - voxel_levels
+    sizes = _neighbourhood_sums((neighbours.box != 0).view(np.uint8), neighbours) - 1
     counted = sizes != 0
     if not counted.any():
         return dict.fromkeys(TITLES, np.empty(0))
 
     voxel_labels = neighbours.labels[counted]
-    voxel_differences = np.abs(neighbours.levels[counted] - sums[counted] / sizes[counted])
+    voxel_differences = np.abs(voxel_levels[counted] - sums[counted] / sizes[counted])
     labels, counts = tally(voxel_labels, neighbours.label_span)
     differences = np.bincount(voxel_labels, voxel_differences)[labels]
 
@@ -36,6 +37,14 @@ def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
     matrices = zip(np.split(levels, borders), np.split(counts, borders), np.split(differences, borders))
     by_region = np.array([_features(*matrix) for matrix in matrices])
     return dict(zip(TITLES, by_region.T))
+
+
+def _neighbourhood_sums(box: np.ndarray, neighbours: VoxelNeighbours) -> np.ndarray:
+    """Return the sum of the values in a box at each voxel and its neighbours, which takes a pass along each axis."""
+    steps = [neighbours.offsets[direction] for direction in neighbours.along_axes]
+    for step in steps:
+        box = box[: -2 * step] + box[step:-step] + box[2 * step :]
+    return box.take(neighbours.positions - sum(steps))
 
 
 def _features(levels: np.ndarray, counts: np.ndarray, differences: np.ndarray) -> tuple[float, ...]:

@@ -14,8 +14,8 @@ def measure(labels: np.ndarray, sizes: np.ndarray, counts: np.ndarray, level_spa
     cells = Cells(matrices, counts)
     high = levels.astype(float) ** 2
     large = sizes.astype(float) ** 2
-    level_uniformity = cells.marginal(levels).energy()
-    size_uniformity = cells.marginal(sizes).energy()
+    level_uniformity = cells.marginal(levels)[0].energy()
+    size_uniformity = cells.marginal(sizes)[0].energy()
     return {
         "small": cells.mean(1 / large),
         "large": cells.mean(large),

@@ -34,37 +34,20 @@ def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
     A direction in which the lesion has no pair of voxels, such as out of a single slice, is left out: its runs would
     have length 1 whatever the texture.
     """
-    has_pair = np.asarray(neighbours.ahead.any(axis=1))
-    offsets = [offset for offset, paired in zip(neighbours.offsets, has_pair) if paired]
-    if not offsets:
+    matrices, levels, next_levels, rest_of_run, counts = neighbours.successors
+    directions = matrices // neighbours.regions
+    kept = np.bincount(directions, next_levels)[directions] != 0
+    if not kept.any():
         return dict.fromkeys(TITLES, np.empty(0))
 
-    length_span, label_span = neighbours.longest_side + 1, neighbours.label_span
-    keys = []
-    for direction, offset in enumerate(offsets):
-        labels, lengths = _longer_runs(neighbours.box, offset)
-        lengths += direction * label_span * length_span
-        keys.append(lengths + labels * np.int64(length_span))
-    span = len(offsets) * label_span * length_span
-    cells, counts = tally(np.concatenate(keys), span)
+    # A run has one voxel for each rest that is shorter than itself, so these count the runs of at least each length.
+    length_span = neighbours.longest_side + 1
+    keys = (matrices * neighbours.level_span + levels) * length_span + rest_of_run + 1
+    cells, at_least = tally(keys[kept], len(neighbours.offsets) * neighbours.label_span * length_span, counts[kept])
+    runs = at_least.copy()
+    runs[:-1] -= at_least[1:] * (cells[1:] == cells[:-1] + 1)
+    filled = runs != 0
 
-    # Every voxel that is in no longer run is a run by itself. In a noisy image those are most.
-    labels, lengths = np.divmod(cells, length_span)
-    voxels = np.tile(np.bincount(neighbours.labels, minlength=label_span), len(offsets))
-    alone = voxels - np.bincount(labels, lengths * counts, len(voxels))
-    filled = np.flatnonzero(alone)
-    cells, counts = tally(np.append(cells, filled * length_span + 1), span, np.append(counts, alone[filled]))
-
-    formulas = level_by_size.measure(*np.divmod(cells, length_span), counts, neighbours.level_span)
+    labels, lengths = np.divmod(cells[filled], length_span)
+    formulas = level_by_size.measure(labels, lengths, runs[filled], neighbours.level_span)
     return {tag: formulas[formula] for tag, (formula, _) in _FEATURES.items()}
-
-
-def _longer_runs(box: np.ndarray, offset: int) -> tuple[np.ndarray, np.ndarray]:
-    """The label and length of each run of at least two voxels, in one direction."""
-    # Folded into rows of `offset` voxels, the box has the direction's lines as its columns. The padding keeps the lines
-    # apart, and is all that an incomplete last row holds.
-    rows = len(box) // offset
-    lines = box[: rows * offset].reshape(rows, offset).T.ravel()
-    continues = (lines[:-1] == lines[1:]) & (lines[1:] != 0)
-    edges = (continues[:-1] != continues[1:]).nonzero()[0]  # by turns before a run, and before its last voxel
-    return lines.take(edges[1::2]), edges[1::2] - edges[::2] + 1

@@ -40,48 +40,59 @@ def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
 
 def _zones(neighbours: VoxelNeighbours) -> tuple[np.ndarray, np.ndarray]:
     """The label and size of each zone, found for all levels at once by joining the runs along rows that touch."""
-    box = neighbours.box
-    inside = box != 0
-    # Whether each voxel has the label of the one before it: in its row, its column, and across slices.
-    steps = neighbours.axis_offsets
-    follows = [np.concatenate((np.zeros(step, bool), box[step:] == box[:-step])) for step in steps]
-    starts_run = inside & ~follows[0]
-    runs = np.cumsum(starts_run, dtype=np.int32) - 1
+    offsets, alike, reach = neighbours.offsets, neighbours.alike, max(neighbours.offsets)
+
+    def shifted(box: np.ndarray, offset: int = 0) -> np.ndarray:
+        """The values at this offset from each place where the lesion can be."""
+        return box[reach + offset : len(box) - reach + offset]
+
+    steps = [offsets[direction] for direction in neighbours.along_axes]
+    ends = ~alike[neighbours.along_axes]  # whether a run along each axis ends at a voxel
+    ends_run = ends[0].take(neighbours.positions)
+    last_voxels = np.flatnonzero(ends_run)
+    runs = np.empty(len(neighbours.box), np.intp)
+    runs[neighbours.positions] = np.cumsum(ends_run) - ends_run
 
     earlier, later = [], []
-    for offset, direction in zip(neighbours.offsets[1:], DIRECTIONS[1:, ::-1].tolist()):
-        touching = (box[:-offset] == box[offset:]) & inside[offset:]
-        if sum(map(abs, direction)) == 1:
-            # Two runs may lie side by side for long. One link is enough, where either of them starts.
-            touching &= starts_run[:-offset] | starts_run[offset:]
+    for offset, same, direction in zip(offsets[1:], alike[1:], DIRECTIONS[1:, ::-1].tolist()):
+        if offset in steps:
+            # Two runs may lie side by side for long. One link is enough, where either of them ends.
+            touching = shifted(same) & (shifted(ends[0]) | shifted(ends[0], offset))
         else:
             # Two voxels that touch at an edge or a corner need no link if one between them joins them.
-            for sign, step, same in zip(direction, steps, follows):
+            touching = shifted(same).copy()
+            for sign, step, differs in zip(direction, steps, ends):
                 if sign:
-                    first, second = (step, offset) if sign > 0 else (0, offset + step)
-                    length = len(box) - offset - step
-                    touching[:length] &= ~(same[first : first + length] | same[second : second + length])
+                    touching &= shifted(differs, min(sign * step, 0))
+                    touching &= shifted(differs, offset - max(sign * step, 0))
         links = touching.nonzero()[0]
-        earlier.append(runs.take(links))
-        later.append(runs[offset:].take(links))
+        earlier.append(shifted(runs).take(links))
+        later.append(shifted(runs, offset).take(links))
 
-    roots = _roots(int(runs[-1]) + 1, np.concatenate(earlier), np.concatenate(later))
-    zones, sizes = tally(roots.take(runs[inside]), len(roots))
-    return box.take(starts_run.nonzero()[0].take(zones)).astype(np.int64), sizes
+    zones = _components(len(last_voxels), np.concatenate(earlier), np.concatenate(later))
+    sizes = np.bincount(zones, np.diff(last_voxels, prepend=-1)).astype(np.intp)
+    labels = np.empty_like(sizes)
+    labels[zones] = neighbours.labels.take(last_voxels)
+    return labels, sizes
 
 
-def _roots(runs: int, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-    """For each run, the first run that it is connected to, by union-find on all links at once.
+def _components(nodes: int, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """The number of each node's connected component, given the two nodes of every link.
 
-    This spares every process the import of scipy's graphs, which takes longer than many lesions do.
+    Each node joins its earliest neighbour, and the trees that this makes are the nodes of the next round. It spares
+    every process the import of scipy's graphs, which takes longer than many lesions do.
     """
-    roots = np.arange(runs, dtype=earlier.dtype)
-    while len(earlier):
-        np.minimum.at(roots, later, earlier)
-        while ((further := roots.take(roots)) != roots).any():
-            roots = further
-        first, second = roots.take(earlier), roots.take(later)
-        apart = np.flatnonzero(first != second)
-        first, second = first.take(apart), second.take(apart)
-        earlier, later = np.minimum(first, second), np.maximum(first, second)
-    return roots
+    numbers = np.arange(nodes)
+    if not len(earlier):
+        return numbers
+    roots = numbers.copy()
+    np.minimum.at(roots, later, earlier)
+    while np.count_nonzero((further := roots.take(roots)) != roots):
+        roots = further.take(further)
+    firsts = np.flatnonzero(roots == numbers)
+    numbers[firsts] = np.arange(len(firsts))
+    trees = numbers.take(roots)
+    first, second = trees.take(earlier), trees.take(later)
+    apart = np.flatnonzero(first != second)
+    first, second = first.take(apart), second.take(apart)
+    return _components(len(firsts), np.minimum(first, second), np.maximum(first, second)).take(trees)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from featurekit.analyses.record import Analysis, Methods, Record, Supplement
-from featurekit.report.formatting import in_words, joined
+from featurekit.report.formatting import in_words, joined, mid_sentence
 from featurekit.report.parts import Paragraph
 from featurekit.settings import BOX, CLICK, DIAMETER, OUTLINE, RECTANGLE
 
@@ -55,7 +55,7 @@ class Marks(Analysis):
         for validation in record.validations:
             if validation.counts.drawn.keys() != record.counts.drawn.keys():
                 text = _how_marked(kind, validation.counts.drawn)
-                sentences.append(f"In {validation.main_evaluation.subject}, {text[0].lower()}{text[1:]}")
+                sentences.append(f"In {validation.main_evaluation.subject}, {mid_sentence(text)}")
         carried = "its size and shape were" if kind == CLICK else "its shape was"
         sentences.append(f"Since such a mark does not show a lesion's border, {carried} not measured.")
 

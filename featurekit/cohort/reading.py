@@ -36,7 +36,7 @@ class ScanSummary:
     """A scan's metadata and thumbnail, which is a JPEG of up to three views, and a mark's whole slice."""
 
     facts: Facts
-    thumbnail: bytes
+    thumbnail: bytes = b""  # which radiomics alone does not draw
     largest: int = 0  # which of the thumbnail's views is the largest slice
 
 
@@ -88,20 +88,24 @@ class Cropping:
 
 @dataclass(frozen=True)
 class SummaryPreprocessor:
-    """The preprocessing step that gives a scan's summary without its crops. Subclasses add arrays in `material`.
+    """The preprocessing step that gives a scan's summary without its crops. Subclasses add arrays in `material`."""
 
-    `cropping` makes the summary, unless another step crops the scan with the same settings anyway.
-    """
-
-    cropping: Cropping
+    crop: CropSettings
     most_bytes = 16384  # mostly the thumbnail's
+
+    def __post_init__(self) -> None:
+        windows.fixed_range(self.crop.window)
 
     def material(self, image: Volume, mask: Mask | None, modality: str, phase: str = "") -> Arrays:
         """Return the arrays that an extractor takes from the scan. The base class returns none."""
         return {}
 
+    def summary(self, image: Volume, mask: Mask | None, modality: str) -> ScanSummary:
+        """Return the scan's summary. It is not called if an earlier step made one with the same crop settings."""
+        return Cropping(self.crop, THUMBNAIL)(image, mask, modality).summary
+
     def __call__(self, image: Volume, mask: Mask | None, modality: str) -> PreprocessedScan:
-        summary = self.cropping(image, mask, modality).summary
+        summary = self.summary(image, mask, modality)
         return PreprocessedScan(self.material(image, mask, modality), summary)
 
 
@@ -118,10 +122,20 @@ def read_scan(scan: Scan, preprocessors: Sequence[Preprocessor]) -> Preprocessed
         return Problem(str(error), scan.row, misplaced=isinstance(error, MisplacedMarkError))
 
 
+def with_thumbnail(scan: Scan, summary: ScanSummary, crop: CropSettings) -> ScanSummary:
+    """Return a scan's summary, and read the scan again if that lacks its thumbnail."""
+    if summary.thumbnail:
+        return summary
+    readings = read_scan(scan, [summariser := SummaryPreprocessor(crop)])
+    if isinstance(readings, Problem):
+        raise InputError(str(readings))
+    return readings[summariser].summary
+
+
 def _preprocess(
     preprocessors: Sequence[Preprocessor], image: Volume, mask: Mask | None, modality: str, phase: str
 ) -> PreprocessedScans:
-    """Run each preprocessing step, reusing a summary that cropping has already made."""
+    """Run each preprocessing step, reusing a summary that another has already made."""
     readings: PreprocessedScans = {}
     summaries: dict[CropSettings, ScanSummary] = {}  # the metadata does not depend on the crop's size
     for preprocessor in preprocessors:
@@ -130,10 +144,10 @@ def _preprocess(
             summaries[preprocessor.settings] = readings[preprocessor].summary
     for preprocessor in preprocessors:
         if isinstance(preprocessor, SummaryPreprocessor):
-            summary = (
-                summaries.get(preprocessor.cropping.settings) or preprocessor.cropping(image, mask, modality).summary
-            )
-            readings[preprocessor] = PreprocessedScan(preprocessor.material(image, mask, modality, phase), summary)
+            if preprocessor.crop not in summaries:
+                summaries[preprocessor.crop] = preprocessor.summary(image, mask, modality)
+            material = preprocessor.material(image, mask, modality, phase)
+            readings[preprocessor] = PreprocessedScan(material, summaries[preprocessor.crop])
         elif preprocessor not in readings:
             readings[preprocessor] = preprocessor(image, mask, modality)
     return {preprocessor: readings[preprocessor] for preprocessor in preprocessors}

@@ -30,6 +30,8 @@ class BaseExtractor:
     activity = "Reading"
     #: Whether a scan's arrays also depend on the name of its phase.
     by_phase = False
+    #: Whether the summaries that its preprocessor gives have thumbnails.
+    draws_thumbnails = True
 
     def preprocessor(self) -> Preprocessor | None:
         """Return what must be read from each image and mask, such as crops, or None if unknown until `load`."""

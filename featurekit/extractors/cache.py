@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ CACHE_FORMAT = 1
 #: Increase this when a code change alters the crops or facts of the same files. Older records are then recomputed.
 _READING = 6
 _DEFERRED = ".deferred"
+_SMALL_BYTES = 2**14  # arrays up to this size, as those of radiomics are, stay in memory once read or written
 
 
 def content_keys(scans: Sequence[Scan], memo: Path, workers: int) -> tuple[dict[Scan, str], list[Problem]]:
@@ -75,6 +76,7 @@ class CacheFolder:
 
     folder: Path
     keys: Mapping[Scan, str]
+    _small: dict[Scan, Arrays] = field(default_factory=dict, repr=False, compare=False)
 
     def get(self, scan: Scan) -> tuple[Arrays, ScanSummary] | None:
         """Return a scan's arrays and summary, or None if its record is missing, damaged or outdated."""
@@ -91,9 +93,16 @@ class CacheFolder:
         if notes.get("reading") != _READING:
             return None
         thumbnail = arrays.pop("thumbnail")
+        self._keep_if_small(scan, arrays)
         return arrays, thumbnail, notes
 
+    def _keep_if_small(self, scan: Scan, arrays: Arrays) -> None:
+        if sum(array.nbytes for array in arrays.values()) <= _SMALL_BYTES:
+            self._small[scan] = arrays
+
     def __getitem__(self, scan: Scan) -> Arrays:
+        if scan in self._small:
+            return self._small[scan]
         if (record := self._valid_record(scan)) is None:
             raise InputError(f"The cache in {self.folder} changed during the study. Run the command again.")
         return record[0]
@@ -112,6 +121,7 @@ class CacheFolder:
         thumbnail = np.frombuffer(summary.thumbnail, np.uint8)
         notes = {"reading": _READING, "facts": summary.facts, "largest": summary.largest}
         write_record(self.folder / self.keys[scan], arrays | {"thumbnail": thumbnail}, notes)
+        self._keep_if_small(scan, arrays)
 
     def defer(self, scans: Sequence[Scan]) -> None:
         """Mark scans as postponed until a later task needs them, so that their absence is not taken for damage."""

@@ -88,26 +88,30 @@ def extract_scans(
     extractors: Sequence[BaseExtractor],
     runtime: RuntimeSettings,
     deferred: DeferredScans | None = None,
+    *,
+    thumbnails: bool = False,
 ) -> Extraction:
     """Compute and cache the arrays that the cache lacks, except for the `deferred` scans.
 
-    A scan that fails is reported in the result and does not stop the others.
+    A scan that fails is reported in the result and does not stop the others. With `thumbnails`, every summary has one.
     """
     cache, workers, deferred = Cache(runtime.out), parallel.worker_count(runtime.workers), deferred or DeferredScans()
     keys, failures = cache.keys(scans, workers)
     for extractor in extractors:
         extractor.restore_from_cache(cache)
     summariser = SummaryExtractor(deferred.crop)
-    cached = {extractor: _cached_summaries(cache, extractor, keys) for extractor in extractors}
-    cached[summariser] = _cached_summaries(
-        cache, summariser, {scan: keys[scan] for scan in deferred.scans if scan in keys}
-    )
+    # The first of these gives the summaries.
+    readers = [summariser, *extractors] if thumbnails and not extractors[0].draws_thumbnails else extractors
+    cached: dict[BaseExtractor, dict[Scan, ScanSummary]] = {
+        summariser: _cached_summaries(cache, summariser, {scan: keys[scan] for scan in deferred.scans & keys.keys()})
+    }
+    cached |= {extractor: _cached_summaries(cache, extractor, keys) for extractor in readers}
     ordered = sorted_by_folder(keys)
 
     def lacking(scan: Scan) -> list[BaseExtractor]:
         if scan not in deferred.scans:
-            return [extractor for extractor in extractors if scan not in cached[extractor]]
-        return [] if scan in cached[extractors[0]] or scan in cached[summariser] else [summariser]
+            return [extractor for extractor in readers if scan not in cached[extractor]]
+        return [] if scan in cached[readers[0]] or scan in cached[summariser] else [summariser]
 
     def plan() -> _Plan:
         return {scan: its_extractors for scan in ordered if (its_extractors := lacking(scan))}
@@ -133,8 +137,8 @@ def extract_scans(
 
         folders = {extractor: _folder(cache, extractor, keys) for extractor in cached}
         todo = plan()
-        computed = [scan for scan in todo if scan not in deferred.scans]
-        if active := _active_extractors(todo, list(cached)):
+        computed = [scan for scan, needed_by in todo.items() if needed_by != [summariser]]
+        if active := _active_extractors(todo, [*extractors, summariser]):
             activity = active[0].activity
             if computed:
                 cached_count = sum(scan not in deferred.scans for scan in keys) - len(computed)
@@ -158,7 +162,7 @@ def extract_scans(
                     arrays, summary = records[extractor.name]
                     folders[extractor].put(scan, arrays, summary)
                     cached[extractor][scan] = summary
-    summaries = cached[summariser] | cached[extractors[0]]
+    summaries = cached[summariser] | cached[readers[0]]
     for extractor in extractors:
         needed = [scan for scan in cached[extractor] if scan not in deferred.scans]
         failures += extractor.failures(needed, folders[extractor].__getitem__)
@@ -274,7 +278,7 @@ def _compute_records(readings: PreprocessedScans | Problem, extractors: Sequence
 def _compute_on_worker(extractors: Sequence[BaseExtractor], job: tuple[Scan, list[str]]) -> Records | Problem:
     """Read one scan on a cluster's worker, and compute the records of the extractors that the job names."""
     scan, names = job
-    wanted = [extractor for extractor in extractors if extractor.name in names]
+    wanted = [extractor for name in names for extractor in extractors if extractor.name == name]
     for extractor in wanted:
         extractor.load_on_worker()
     return _compute_records(read_scan(scan, _preprocessors(wanted)), wanted)

@@ -9,7 +9,7 @@ TABLE, SUV_MAX, UPTAKE = "table", "suv_max", "pet"
 SIZE, SITE, PHASES, SLICES, COVARIATES = "size", "site", "phases", "slices", "covariates"
 SCANNER, THICKNESS = "scanner", "thickness"
 #: The weight of a ring's block, as a share of that of the lesion's own.
-AROUND_THE_LESION = 0.25
+RING_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)

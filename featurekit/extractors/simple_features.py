@@ -1,5 +1,6 @@
 """Simple comparator features that need no image model: size, uptake, site, scanner, phases and number of slices."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -137,6 +138,15 @@ def uptake_measures(
                 return None
             values[row, phases.index(scan.phase)] = [pet[scan].get(name, np.nan) for name in names]
     return Features.single_block(values.reshape(len(values), -1), names_by_phase(phases, names))
+
+
+def with_uptake_changes(measures: Features, pairs: Sequence[tuple[str, str]]) -> Features:
+    """Return the measures of uptake, followed by their changes from the first to the second phase of each pair."""
+    columns = dict(zip(measures.names, measures.values.T))
+    for (first, second), name in itertools.product(pairs, MEASURES):
+        if {f"{first}_{name}", f"{second}_{name}"} <= columns.keys():
+            columns[f"{second}_minus_{first}_{name}"] = columns[f"{second}_{name}"] - columns[f"{first}_{name}"]
+    return Features.single_block(np.column_stack(list(columns.values())), list(columns))
 
 
 def uptake_comparators(

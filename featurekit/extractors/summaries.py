@@ -1,6 +1,6 @@
 """An extractor that reads a scan only for its summary (facts and thumbnail), so that it can be checked."""
 
-from featurekit.cohort.reading import THUMBNAIL, Cropping, SummaryPreprocessor
+from featurekit.cohort.reading import SummaryPreprocessor
 from featurekit.extractors.base import BaseExtractor
 from featurekit.settings import CropSettings
 from featurekit.storage import Arrays
@@ -12,7 +12,7 @@ class SummaryExtractor(BaseExtractor):
     name = ".summaries"
 
     def __init__(self, settings: CropSettings) -> None:
-        self._preprocessor = SummaryPreprocessor(Cropping(settings, THUMBNAIL))
+        self._preprocessor = SummaryPreprocessor(settings)
 
     def preprocessor(self) -> SummaryPreprocessor:
         return self._preprocessor

@@ -78,10 +78,47 @@ class Facts(msgspec.Struct, frozen=True, rename={"pixel_digests": "marks"}):
         return self.region not in ("", OUTLINE)
 
 
+@dataclass(frozen=True)
+class _Framing:
+    """A lesion's views as they were read from its upright image, with their window, before any is resized."""
+
+    image: Volume
+    mask: Mask | None
+    views: list[View]
+    largest: int
+    patches: list[tuple[np.ndarray, np.ndarray]]  # as `_read` returns them
+    window: windows.Window
+    facts: Facts
+
+
+def read_facts(image: Volume, mask: Mask | None, settings: CropSettings, modality: str = "") -> Facts:
+    """Return the metadata that `make_crops` would, without making any crop."""
+    return _frame(image, mask, settings, np.inf, modality).facts
+
+
 def make_crops(
     image: Volume, mask: Mask | None, settings: CropSettings, size: int, modality: str = ""
 ) -> tuple[Crops, Facts]:
     """Return a lesion's crops, `size` pixels a side, and its metadata. Only the slices needed are decoded."""
+    framing = _frame(image, mask, settings, size, modality)
+    mask, window = framing.mask, framing.window
+    pixels = np.empty((len(framing.views), 3, size, size), np.uint8)
+    masks = None if mask is None else np.empty((len(framing.views), size, size), np.uint8)
+    for number, (view, (patch, corner)) in enumerate(zip(framing.views, framing.patches)):
+        values = np.where(np.isnan(patch), np.float32(window.black), patch.clip(*window.limits))
+        pixels[number] = window.apply(_resized(values, corner, view, size, Image.Resampling.BICUBIC))
+        if mask is not None and masks is not None:
+            inside = _mask_patch(mask, view, corner, patch)
+            masks[number] = np.rint(255 * _resized(inside, corner, view, size, Image.Resampling.BILINEAR))
+    rings = _ring_crops(framing, mask, mask.ring, size) if mask and mask.ring else None
+    if masks is not None and settings.crop == "masked":
+        kept = np.minimum(masks.astype(np.uint16) + (0 if rings is None else rings), 255)
+        pixels = (pixels * kept[:, None] // 255).astype(np.uint8)
+    return Crops(pixels, masks, framing.largest, rings), framing.facts
+
+
+def _frame(image: Volume, mask: Mask | None, settings: CropSettings, size: float, modality: str) -> _Framing:
+    """Choose and read a lesion's views, with the border that resizing them to `size` needs."""
     modality = modality or image.modality
     in_suv = windows.takes_suv(settings.window, modality)
     if in_suv:
@@ -102,18 +139,6 @@ def make_crops(
         image, mask, neighbourhood
     )
     window = windows.choose_window(settings.window, image, modality, neighbourhood, shifted=shifted)
-    pixels = np.empty((len(chosen), 3, size, size), np.uint8)
-    masks = None if mask is None else np.empty((len(chosen), size, size), np.uint8)
-    for number, (view, (patch, corner)) in enumerate(zip(chosen, patches)):
-        values = np.where(np.isnan(patch), np.float32(window.black), patch.clip(*window.limits))
-        pixels[number] = window.apply(_resized(values, corner, view, size, Image.Resampling.BICUBIC))
-        if mask is not None and masks is not None:
-            inside = _mask_patch(mask, view, corner, patch)
-            masks[number] = np.rint(255 * _resized(inside, corner, view, size, Image.Resampling.BILINEAR))
-    rings = _ring_crops(image, mask, mask.ring, chosen, patches, size) if mask and mask.ring else None
-    if masks is not None and settings.crop == "masked":
-        kept = np.minimum(masks.astype(np.uint16) + (0 if rings is None else rings), 255)
-        pixels = (pixels * kept[:, None] // 255).astype(np.uint8)
     facts = Facts(
         size=() if mask is None else _log_size(image, mask),
         slices=image.shape[0] if mask is None else len(mask.voxels),
@@ -132,21 +157,19 @@ def make_crops(
         facts = msgspec.structs.replace(
             facts, drawn=mark.reduced_from or mark.kind, field_of_view=mark.field_of_view, mark_position=position
         )
-    return Crops(pixels, masks, largest, rings), facts
+    return _Framing(image, mask, chosen, largest, patches, window, facts)
 
 
-def _ring_crops(
-    image: Volume, mask: Mask, ring: Ring, chosen: list[View], patches: list[tuple[np.ndarray, np.ndarray]], size: int
-) -> np.ndarray:
+def _ring_crops(framing: _Framing, mask: Mask, ring: Ring, size: int) -> np.ndarray:
     """The ring in each view, as the mask's crops are. Around an outline in one slice, it keeps to that slice."""
-    as_drawn, outline = reorient(image, mask, along_outline=not mask.mark)
+    as_drawn, outline = reorient(framing.image, mask, along_outline=not mask.mark)
     assert outline is not None
     in_plane = len(outline.voxels) == 1
     box = outline.padded(ring.reach(as_drawn.spacing, in_plane=in_plane), as_drawn.shape)
     shell = Mask(box.start, ring.around(box.voxels, as_drawn.spacing, in_plane=in_plane))
-    shell = mask_as_stored(shell, as_drawn, image)
-    rings = np.empty((len(chosen), size, size), np.uint8)
-    for number, (view, (patch, corner)) in enumerate(zip(chosen, patches)):
+    shell = mask_as_stored(shell, as_drawn, framing.image)
+    rings = np.empty((len(framing.views), size, size), np.uint8)
+    for number, (view, (patch, corner)) in enumerate(zip(framing.views, framing.patches)):
         inside = _mask_patch(shell, view, corner, patch) * ring.is_tissue(patch)
         rings[number] = np.rint(255 * _resized(inside, corner, view, size, Image.Resampling.BILINEAR))
     return rings
@@ -167,7 +190,7 @@ def _uptake(image: Volume, mask: Mask | None, window: str) -> tuple[dict[str, fl
     return measure_uptake(image, mask), ()
 
 
-def _read(image: Volume, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _read(image: Volume, view: View, size: float) -> tuple[np.ndarray, np.ndarray]:
     """Read a view's square with the border that resampling needs, and return it with its top left index.
 
     Pixels that were not scanned are NaN.
@@ -237,6 +260,12 @@ def _pixel_digests(image: Volume, mask: Mask | None) -> tuple[str, ...]:
         if (index := int(mask.start[0]) + largest) != image.shape[0] // 2:
             samples.append(whole_slice(index))
         samples.append(samples[-1][mask.box[1:]][mask.voxels[largest]])
-    distinctive = [s for s in samples if len(np.unique(s.ravel()[:: s.size // 4096 | 1])) >= _FEWEST_DISTINCT]
+    distinctive = filter(_is_distinctive, samples)
     digests = (hashlib.sha256((np.ascontiguousarray(sample, np.float32) + 0).data) for sample in distinctive)
     return tuple(sorted({digest.hexdigest()[:20] for digest in digests}))
+
+
+def _is_distinctive(pixels: np.ndarray) -> bool:
+    """Whether pixels have enough distinct values to identify an image. For most, a small sample settles that."""
+    sample = pixels.ravel()[:: pixels.size // 4096 | 1]
+    return any(len(np.unique(values)) >= _FEWEST_DISTINCT for values in (sample[::32], sample))

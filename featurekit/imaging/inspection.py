@@ -11,6 +11,7 @@ from featurekit.imaging import suv
 from featurekit.imaging.images import open_image
 from featurekit.imaging.marks.mark import KINDS
 from featurekit.imaging.uneven_spacing import read_mask_on_even_grid
+from featurekit.imaging.units import unit_symbol
 from featurekit.imaging.uptake import MEASURES, measure_uptake
 from featurekit.imaging.volume import Mask, Volume
 
@@ -88,7 +89,7 @@ def _mark_notes(volume: Volume, mask: Mask) -> tuple[str, ...]:
         return ()
     if not (lengths := " x ".join(f"{length:.1f}" for length in mask.mark.lengths)):
         return ("this is a click, and the region is its voxel",)
-    unit = "mm" if volume.calibrated else "pixels"
+    unit = unit_symbol(volume.unit)
     return (f"this is {KINDS[mask.kind]} of {lengths} {unit}, and the region is the ellipsoid of that size",)
 
 

@@ -30,7 +30,7 @@ def reorient(image: Volume, mask: Mask | None, *, along_outline: bool = False) -
         and sorted(mask.voxels.shape)[1] >= _NARROWEST_PLANE
     ):
         slice_axis = mask.voxels.shape.index(1) if 1 in mask.voxels.shape else slice_axis
-    order.insert(0, order.pop(order.index(slice_axis)))
+    order = _with_first(order, slice_axis)
     flipped = tuple(slice(None, None, -1 if back else 1) for back in backwards)
 
     def read_reoriented(read: Callable[[BoundingBox], np.ndarray], box: BoundingBox) -> np.ndarray:
@@ -70,14 +70,17 @@ def mask_as_stored(mask: Mask, upright_image: Volume, image: Volume) -> Mask:
 def stored_axes(image: Volume) -> list[int]:
     """For each axis of the reoriented image, the axis of the image as stored that it is."""
     order, _ = _axial_order(image)
-    slice_axis = _slice_axis(image, order[0])
-    return [slice_axis, *(axis for axis in order if axis != slice_axis)]
+    return _with_first(order, _slice_axis(image, order[0]))
 
 
 def patient_axes(image: Volume) -> list[int]:
     """For each axis of the reoriented image, which of the patient's x, y and z runs nearest to it."""
     order, _ = _axial_order(image)
     return [2 - order.index(axis) for axis in stored_axes(image)]
+
+
+def _with_first(axes: list[int], first: int) -> list[int]:
+    return [first, *(axis for axis in axes if axis != first)]
 
 
 def _axial_order(image: Volume) -> tuple[list[int], list[bool]]:

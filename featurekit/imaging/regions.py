@@ -16,6 +16,7 @@ from featurekit.imaging.windows import parse_value_range
 from featurekit.settings import CLICK, RING_RANGE, RegionSettings
 
 _CUT_RING = "the ring reaches the edge of the image, and is incomplete there"
+_NARROWEST_RING = 0.75  # pixels; a narrower one would not reach the voxels next to the lesion
 
 
 def studied_region(
@@ -41,7 +42,7 @@ def studied_region(
 def _with_ring(image: Volume, region: Mask, settings: RegionSettings, modality: str) -> Mask:
     if region.kind == CLICK:
         raise InputError("--ring is drawn around a lesion, and a click does not say where that ends. Leave it out.")
-    if settings.ring < 0.75 * (pixel := image.spacing[np.array(image.shape) > 1].min()):
+    if settings.ring < _NARROWEST_RING * (pixel := image.spacing[np.array(image.shape) > 1].min()):
         raise InputError(
             f"A --ring of {settings.ring:g} {image.unit} is too narrow for {image.path}, whose pixels measure "
             f"{pixel:.3g}. Give a wider one."

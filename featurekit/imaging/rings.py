@@ -1,8 +1,11 @@
 """The ring around a lesion, which papers call the peritumoral region."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+
+from featurekit.imaging.units import length_label, unit_symbol
 
 #: In pixels. Distances are between centres, and the nearest centre inside lies about so far below a curved surface.
 _BELOW_THE_SURFACE = 0.25
@@ -34,7 +37,7 @@ class Ring:
     def in_words(self, unit: str, *, marked: bool) -> str:
         """What it is, for a paper. `unit` is that of the images' lengths."""
         around = "the marked region" if marked else "the lesion"
-        return f"a shell of {self.width:g} {'pixels' if unit == 'pixels' else 'mm'} around {around}"
+        return f"a shell of {self.width:g} {unit_symbol(unit)} around {around}"
 
     def details(self) -> str:
         """Sentences for Methods on how it was drawn."""
@@ -50,9 +53,9 @@ class Ring:
         return float(self.width + _BELOW_THE_SURFACE * spacing[1:].min())
 
 
-def length_label(length: float, unit: str) -> str:
-    """A length as a column's name has it, such as 5mm. In pictures without a pixel size it is in pixels."""
-    return f"{length:g}{'px' if unit == 'pixels' else 'mm'}"
+def ring_of_cohort(rings: Iterable[Ring | None]) -> Ring | None:
+    """The ring that describes those of all scans: as on CT, if any scan is CT."""
+    return max(rings, key=lambda ring: bool(ring and ring.hounsfield), default=None)
 
 
 def ring_label(ring: Ring | None, unit: str) -> str:

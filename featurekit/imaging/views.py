@@ -78,9 +78,7 @@ def _view(image: Volume, mask: Mask | None, axis: int, index: int | None) -> Vie
         extent = np.array(image.shape)[plane]
         return View(axis, index or 0, extent / 2, (extent * spacing).max() / spacing)
     if mark := mask.mark:  # its ellipsoid may be cut off by the image's edge
-        side = _side(mark.size[plane].max(), mask)
-        if mark.kind == CLICK:
-            side = max(side, side_of(mark)) if mask.ring else side_of(mark)
+        side = side_of(mark) if mark.kind == CLICK else _side(mark.size[plane].max(), mask)
         return View(axis, index or 0, mark.rounded_centre[plane] + 0.5, side / spacing)
     inside = mask.voxels.any(axis=axis) if index is None else mask.voxels.take(index - mask.start[axis], axis)
     first, last = np.array([np.flatnonzero(np.any(inside, axis=other))[[0, -1]] for other in (1, 0)]).T

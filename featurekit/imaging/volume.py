@@ -12,6 +12,7 @@ from featurekit.errors import InputError
 from featurekit.imaging.acquisition_parameters import AcquisitionParameters
 from featurekit.imaging.marks.mark import Mark
 from featurekit.imaging.rings import Ring
+from featurekit.imaging.units import MILLIMETRES, PIXELS
 from featurekit.settings import OUTLINE
 
 BoundingBox = tuple[slice, ...]
@@ -103,7 +104,7 @@ class Volume:
     @property
     def unit(self) -> str:
         """The unit in which lengths are measured."""
-        return "millimetres" if self.calibrated else "pixels"
+        return MILLIMETRES if self.calibrated else PIXELS
 
     def read_all(self) -> np.ndarray:
         """Return all rescaled voxel values as (slices, rows, columns)."""

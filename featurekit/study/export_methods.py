@@ -11,6 +11,7 @@ from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.simple_features import uptake_measures
 from featurekit.imaging.crops import Facts
 from featurekit.imaging.marks.mark import KINDS
+from featurekit.imaging.rings import ring_of_cohort
 from featurekit.imaging.uptake import uptake_sentences
 from featurekit.report.references import cite, works_cited
 from featurekit.settings import RADIOMICS
@@ -26,8 +27,7 @@ def export_methods(cohort: Cohort, extraction: Extraction, names: Sequence[str],
     summaries = extraction.summaries
     facts = summaries[cohort.scans[0]].facts
     paragraphs = [[f"The features were computed with featurekit {featurekit.__version__}.", *_region(facts)]]
-    rings = {summaries[scan].facts.ring for scan in cohort.scans}
-    if ring := max(rings, key=lambda ring: bool(ring and ring.hounsfield)):
+    if ring := ring_of_cohort(summaries[scan].facts.ring for scan in cohort.scans):
         shell = ring.in_words(facts.unit, marked=facts.is_marked)
         if stages or RADIOMICS in names:
             paragraphs[0] += [f"The peritumoral region was {shell}.", ring.details()]

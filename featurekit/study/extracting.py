@@ -25,8 +25,8 @@ from featurekit.extractors.radiomics.extractor import RadiomicsExtractor
 from featurekit.extractors.radiomics.measuring import NO_MASK
 from featurekit.extractors.radiomics.protocol import delta_pairs, require_phases
 from featurekit.extractors.registry import create_extractors, distinct_extractor_names
-from featurekit.extractors.simple_features import uptake_measures
-from featurekit.imaging.uptake import MEASURES
+from featurekit.extractors.simple_features import uptake_measures, with_uptake_changes
+from featurekit.imaging.rings import ring_of_cohort
 from featurekit.models.specs import parse_headline
 from featurekit.outcomes.survival import sheet
 from featurekit.settings import DEFAULT_CLASSIFIER, HEADLINE_INPUTS, LAST_LAYER, RADIOMICS, Settings
@@ -158,12 +158,9 @@ class Embeddings:
         ]
         matrices = [matrix.values for matrix in exported.values()]
         if uptake := uptake_measures(self.cohort, self.extraction.summaries):
-            columns = dict(zip(uptake.names, uptake.values.T))
-            radiomics = self.extraction.extractors.get(RADIOMICS)
-            for first, second in delta_pairs(radiomics.settings) if isinstance(radiomics, RadiomicsExtractor) else ():
-                for name in (name for name in MEASURES if {f"{first}_{name}", f"{second}_{name}"} <= columns.keys()):
-                    columns[f"{second}_minus_{first}_{name}"] = columns[f"{second}_{name}"] - columns[f"{first}_{name}"]
-            matrices, names = [*matrices, np.column_stack(list(columns.values()))], [*names, *columns]
+            if isinstance(radiomics := self.extraction.extractors.get(RADIOMICS), RadiomicsExtractor):
+                uptake = with_uptake_changes(uptake, delta_pairs(radiomics.settings))
+            matrices, names = [*matrices, uptake.values], [*names, *uptake.names]
         return np.hstack(matrices), names
 
     def _headline_inputs(self) -> tuple[np.ndarray, list[str]]:
@@ -214,11 +211,16 @@ def extract_features(settings: Settings) -> Embeddings:
 
 
 def extract_cohort(
-    cohort: Cohort, settings: Settings, *, studied: Cohort | None = None, comparator: bool = False
+    cohort: Cohort,
+    settings: Settings,
+    *,
+    studied: Cohort | None = None,
+    comparator: bool = False,
+    thumbnails: bool = False,
 ) -> Extraction:
     """Extract a cohort's features into the cache, and record there for `select-and-classify` what was extracted.
 
-    With `comparator` and masks, radiomics is measured too.
+    With `comparator` and masks, radiomics is measured too. With `thumbnails`, every scan gets one.
 
     Where only a part of the cohort is `studied`, the rest is read but not embedded, unless all is to be exported.
     """
@@ -235,9 +237,9 @@ def extract_cohort(
         extractors.append(RadiomicsExtractor(settings.radiomics, settings.crop, settings.backbone.size, required=False))
     needed = cohort if export or studied is None else studied
     deferred = DeferredScans(frozenset(cohort.scans).difference(needed.scans), settings.crop)
-    extraction = extract_scans(cohort.scans, extractors, settings.runtime, deferred)
-    rings = [summary.facts.ring for summary in extraction.summaries.values()]
-    if rings and not any(ring and ring.hounsfield for ring in rings):
+    extraction = extract_scans(cohort.scans, extractors, settings.runtime, deferred, thumbnails=thumbnails)
+    ring = ring_of_cohort(summary.facts.ring for summary in extraction.summaries.values())
+    if extraction.summaries and not (ring and ring.hounsfield):
         configuration.refuse_options(settings, ["ring_range"], "is for CT, and no image is known to be CT")
     options = {"model": models} | {name: getattr(settings.cohort, name) for name in _RECORDED_OPTIONS}
     options |= {name: value for name, value in vars(settings.regions).items() if value}

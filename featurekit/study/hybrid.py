@@ -54,7 +54,9 @@ def design_run(settings: Settings, check: EarlyCheck) -> Design:
         return _table_design(settings, check)
     whole = read_cohort(settings)
     subjects = _checked_subjects(whole, settings, check)
-    extraction = extract_cohort(whole, settings, studied=subjects.cohort, comparator=settings.grid.radiomics)
+    extraction = extract_cohort(
+        whole, settings, studied=subjects.cohort, comparator=settings.grid.radiomics, thumbnails=True
+    )
     write_check(whole, extraction.summaries, extraction.failures, settings)
     exclude_unreadable_and_export(whole, extraction, settings)
     return _image_design(subjects, extraction, settings)

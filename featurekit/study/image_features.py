@@ -86,8 +86,8 @@ def image_source(subjects: Subjects, extraction: Extraction, primary: ModelSpec,
         if radiomics:
             training = (cohort.lesions[row] for row in subjects.final_split().train)
             protocols = radiomics.protocols(training, extraction.folders[RADIOMICS].__getitem__)
-            flat_phases = radiomics.flat_phases(cohort, extraction.folders[RADIOMICS].__getitem__)
-            stored[RADIOMICS] = StoredRadiomics(radiomics.settings, protocols, DEFINITIONS, flat_phases)
+            filtered_in_2d = radiomics.filtered_in_2d(cohort, extraction.folders[RADIOMICS].__getitem__)
+            stored[RADIOMICS] = StoredRadiomics(radiomics.settings, protocols, DEFINITIONS, filtered_in_2d)
         return stored
 
     methods: Sequence[str] = (

@@ -162,7 +162,7 @@ def _extractor(description: ModelDescription, name: str, folder: Path, settings:
             required=is_primary,
             trained=stored.protocols,
             definitions=stored.definitions,
-            flat_phases=stored.flat_phases,
+            filtered_in_2d=stored.filtered_in_2d,
         )
     if not (recipe := getattr(stored, "recipe", None)):
         return CropExtractor(images.crop, images.size)

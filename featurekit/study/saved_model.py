@@ -22,7 +22,7 @@ from featurekit.extractors.cnn.recipe import Recipe
 from featurekit.extractors.radiomics.protocol import Protocol
 from featurekit.extractors.registry import extractor_names
 from featurekit.imaging.files import reporting_decode_errors, require_exists
-from featurekit.imaging.rings import Ring
+from featurekit.imaging.rings import Ring, ring_of_cohort
 from featurekit.imaging.suv import PET
 from featurekit.imaging.windows import NAMED
 from featurekit.models.learner import Model
@@ -106,7 +106,7 @@ class Images:
             complete_phases=tuple(phase for phase in cohort.phases if counts[phase] == len(lesions)),
             mark_kind="" if first.region == OUTLINE else first.region,
             field_of_view=first.field_of_view,
-            ring=next((fact.ring for _, fact in facts if fact.ring and fact.ring.hounsfield), first.ring),
+            ring=ring_of_cohort(fact.ring for _, fact in facts),
         )
 
     @property
@@ -144,7 +144,7 @@ class StoredRadiomics(msgspec.Struct, tag="radiomics", tag_field="kind"):
     settings: RadiomicsSettings
     protocols: tuple[tuple[str, Protocol], ...]  # each behind its phase
     definitions: int  # the version of the features' definitions
-    flat_phases: tuple[str, ...] = ()  # whose images were filtered in 2D
+    filtered_in_2d: tuple[str, ...] = ()  # the phases that have fewer wavelet bands
 
 
 StoredExtractor = StoredColumns | StoredBackbone | StoredNetwork | StoredRadiomics

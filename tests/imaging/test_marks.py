@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 import featurekit
 from featurekit import InputError
 from featurekit.cohort.manifest import read_manifest
-from featurekit.cohort.reading import THUMBNAIL, Cropping, read_scan
+from featurekit.cohort.reading import Cropping, read_scan
 from featurekit.errors import Problem
 from featurekit.extractors.radiomics.measuring import RadiomicsPreprocessor
 from featurekit.imaging.images import open_image
@@ -26,7 +26,7 @@ from featurekit.imaging.regions import studied_region
 from featurekit.settings import CohortSettings, CropSettings, RadiomicsSettings, RegionSettings
 
 CROPPING = Cropping(CropSettings(), 32)
-RADIOMICS = RadiomicsPreprocessor(Cropping(CropSettings(), THUMBNAIL), RadiomicsSettings())
+RADIOMICS = RadiomicsPreprocessor(CropSettings(), RadiomicsSettings())
 SPACING, CENTRE, SIDES = np.array([0.8, 0.8, 1.6]), np.array([24, 19, 3]), np.array([14, 9, 5])  # as x, y and z
 POINT, BOX = ("point_x", "point_y", "point_z"), ("box_width", "box_height", "box_depth")
 

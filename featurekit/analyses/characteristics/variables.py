@@ -18,6 +18,7 @@ from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import InputError
 from featurekit.extractors.simple_features import uptake_measures
 from featurekit.imaging.crops import Facts
+from featurekit.imaging.units import PIXELS, unit_symbol
 from featurekit.imaging.uptake import MEASURES
 from featurekit.settings import CLICK, DIAMETER, OUTLINE
 
@@ -87,7 +88,7 @@ def size_variables(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> lis
     unit = Counter(summaries[scan].facts.unit for scan in cohort.scans).most_common(1)[0][0]
     if region != OUTLINE:
         lengths = np.array([_mean_size([summaries[scan].facts for scan in one.scans], 0) for one in cohort.lesions])
-        unit = "pixels" if unit == "pixels" else "mm"
+        unit = unit_symbol(unit)
         if region == DIAMETER:
             return [Variable("Lesion diameter", "diameter", lengths, unit=unit, of_lesion=True)]
         return [Variable("Longer side of the box", "side", lengths, unit=unit, of_lesion=True)]
@@ -101,11 +102,11 @@ def size_variables(cohort: Cohort, summaries: Mapping[Scan, ScanSummary]) -> lis
         in_stacks = [facts for facts in measured if facts.slices > 1 or facts.technique.slice_spacing]
         volumes.append(_mean_size(in_stacks, 0) if outlined_whole else math.nan)
         areas.append(_mean_size(measured, 1))
-    if unit == "pixels":
+    if unit == PIXELS:
         volume = Variable("Lesion volume", "volume", np.array(volumes), unit="voxels")
     else:
         volume = Variable("Lesion volume", "volume", np.array(volumes) / _CUBIC_MILLIMETRES_A_MILLILITRE, unit="mL")
-    area = Variable("Largest lesion area", "area", np.array(areas), unit="pixels" if unit == "pixels" else "mm²")
+    area = Variable("Largest lesion area", "area", np.array(areas), unit=PIXELS if unit == PIXELS else "mm²")
     return [replace(variable, of_lesion=True) for variable in (volume, area) if not np.isnan(variable.values).all()]
 
 

@@ -17,7 +17,7 @@ from featurekit.analyses.performance.presenter import Presenter
 from featurekit.analyses.record import Analysis, Findings, Record, Supplement
 from featurekit.analyses.wording import takes_size
 from featurekit.cohort.lesions import Cohort, Lesion
-from featurekit.cohort.reading import shown_views
+from featurekit.cohort.reading import shown_views, with_thumbnail
 from featurekit.errors import listed
 from featurekit.evaluation.samples import Predictions
 from featurekit.extractors.cnn.extractor import CnnExtractor
@@ -268,7 +268,11 @@ def _outlined(record: Record[Any]) -> str:
 
 
 def _thumbnails(study: FittedStudy, lesion: Lesion, case: ExampleCase) -> tuple[bytes, None]:
-    return pictures.thumbnails([study.summaries[scan] for scan in lesion.scans]), None
+    images = study.saved.description.images
+    assert images is not None
+    return pictures.thumbnails(
+        [with_thumbnail(scan, study.summaries[scan], images.crop) for scan in lesion.scans]
+    ), None
 
 
 def _heat_maps(

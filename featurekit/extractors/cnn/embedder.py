@@ -38,7 +38,7 @@ class Embedder:
         rows = defaultdict(list)
         for views, maps, vectors in self._forward_batches(crops):
             rows["vectors"].append(vectors.copy())
-            rows["stages"].append(_pooled(maps, _masks(crops)[views]))
+            rows["stages"].append(_pooled(maps, _masks(crops, views)))
             if crops.rings is not None and (shown := crops.rings[views].any(axis=(1, 2))).any():
                 rows["ring_stages"].append(_pooled(maps, crops.rings[views])[shown])
         arrays = {name: np.vstack(parts) for name, parts in rows.items()}
@@ -54,7 +54,7 @@ class Embedder:
         size, starts = crops.pixels.shape[-1], np.cumsum(self.recipe.stages)[:-1]
         parts = []
         for views, maps, _ in self._forward_batches(crops):
-            shares = _shares(maps, _masks(crops)[views])
+            shares = _shares(maps, _masks(crops, views))
             total = np.zeros((len(shares[0]), size, size))
             for stage, share, slope, centre in zip(maps, shares, np.split(slopes, starts), np.split(centres, starts)):
                 cells = (np.einsum("nchw,c->nhw", stage, slope.astype(np.float32)) - slope @ centre) * share
@@ -71,8 +71,8 @@ class Embedder:
             yield views, maps, vectors
 
 
-def _masks(crops: Crops) -> np.ndarray:
-    return np.ones_like(crops.pixels[:, 0]) if crops.masks is None else crops.masks
+def _masks(crops: Crops, views: slice) -> np.ndarray:
+    return np.ones_like(crops.pixels[views, 0]) if crops.masks is None else crops.masks[views]
 
 
 def _pooled(maps: Sequence[np.ndarray], masks: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from featurekit.cohort.lesions import Cohort, Scan
 from featurekit.cohort.reading import ScanSummary
 from featurekit.extractors.cnn.recipe import Recipe
-from featurekit.extractors.features import AROUND_THE_LESION, Block, Features, last_layer_name
+from featurekit.extractors.features import RING_WEIGHT, Block, Features, last_layer_name
 from featurekit.extractors.simple_features import lesion_sizes, names_by_phase
 from featurekit.storage import Arrays
 
@@ -31,7 +31,7 @@ def embedding_features(
     length = arrays_of_scan(cohort.scans[0])["vectors"].shape[1]
     ring = summaries[cohort.scans[0]].facts.ring_label
     # By the cached array: how its columns' names begin, and its weight.
-    regions = {"stages": ("", 1.0)} | ({"ring_stages": (f"{ring}_", AROUND_THE_LESION)} if ring else {})
+    regions = {"stages": ("", 1.0)} | ({"ring_stages": (f"{ring}_", RING_WEIGHT)} if ring else {})
     sizes, pooled_width = lesion_sizes(cohort, summaries), len(regions) * phases * width
     stages = np.full((lesions, pooled_width + (len(sizes.names) if sizes else 0)), np.nan, np.float32)
     vectors = np.full((lesions, phases, length), np.nan, np.float32)

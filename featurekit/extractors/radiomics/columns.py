@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from featurekit.extractors.features import AROUND_THE_LESION, Block
+from featurekit.extractors.features import RING_WEIGHT, Block
 from featurekit.extractors.radiomics import names
 
 _FAMILY_WEIGHT = 0.5  # so that the eight families together weigh as much as a ResNet's four stages
@@ -33,7 +33,7 @@ class Columns:
         weights = [(size, _FAMILY_WEIGHT) for size in names.family_sizes(with_shape=self.with_shape)]
         width = len(names.tags(self.mode, with_shape=False))
         weights += [(width, _FILTERS_WEIGHT / len(self.responses)) for _ in self.responses]
-        weights += [(size, weight * AROUND_THE_LESION) for size, weight in weights if self.ring]
+        weights += [(size, weight * RING_WEIGHT) for size, weight in weights if self.ring]
         return tuple(Block(size, weight * share) for size, weight in weights)
 
     def taken_from(self, own: "Columns", values: np.ndarray) -> np.ndarray:

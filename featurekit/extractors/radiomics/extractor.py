@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Lesion, Scan
-from featurekit.cohort.reading import THUMBNAIL, Cropping, ScanSummary
+from featurekit.cohort.reading import ScanSummary
 from featurekit.cohort.region_kinds import region_kind
 from featurekit.errors import InputError, Problem, counted
 from featurekit.extractors.base import BaseExtractor, empty_ring_notes
@@ -33,13 +33,15 @@ _MIN_PROTOCOL_SHARE = 0.2  # of a phase's training lesions; a rarer protocol doe
 class RadiomicsExtractor(BaseExtractor):
     """Extracts IBSI radiomics features from each lesion's image and mask.
 
-    `crop` and `size` affect only a scan's summary. If the features are `required`, a lesion that cannot be measured is
-    reported as a failure of its row. For a comparator they are not required, and that lesion's features are NaN.
-    `trained`, `definitions` and `flat_phases` come from a saved model; see `RadiomicsPreprocessor`.
+    If the features are `required`, a lesion that cannot be measured is reported as a failure of its row. For a
+    comparator they are not required, and that lesion's features are NaN. `crop` and `size` affect only what is shown of
+    a scan. A saved model gives `trained` and `definitions`, which `RadiomicsPreprocessor` explains, and the phases that
+    were `filtered_in_2d`.
     """
 
     name = RADIOMICS
     activity = "Measuring"
+    draws_thumbnails = False
 
     def __init__(
         self,
@@ -50,17 +52,16 @@ class RadiomicsExtractor(BaseExtractor):
         required: bool = True,
         trained: tuple[tuple[str, Protocol], ...] = (),
         definitions: int = DEFINITIONS,
-        flat_phases: tuple[str, ...] | None = None,
+        filtered_in_2d: tuple[str, ...] | None = None,
     ) -> None:
         validate_settings(settings)
         validate_filters(settings)
-        self._flat_phases = flat_phases
+        self._filtered_in_2d = filtered_in_2d
         self.settings = settings
         self.crop = crop
         self.size = size
         self.required = required
-        thumbnail_size = min(size or THUMBNAIL, THUMBNAIL)  # larger crops would only be shrunk again
-        self._preprocessor = RadiomicsPreprocessor(Cropping(crop, thumbnail_size), settings, trained, definitions)
+        self._preprocessor = RadiomicsPreprocessor(crop, settings, trained, definitions)
         self.by_phase = bool(trained or named_phases(settings))
 
     @classmethod
@@ -122,16 +123,16 @@ class RadiomicsExtractor(BaseExtractor):
         """Return each phase's columns. They have the tags and wavelet bands of 3D, unless all of its lesions are 2D."""
         facts, with_shape = summaries[cohort.scans[0]].facts, region_kind(cohort, summaries) == OUTLINE
         accounts, columns = _accounts_by_phase(cohort, arrays_of_scan), {}
-        flat_phases = _flat_phases(accounts) if self._flat_phases is None else self._flat_phases
+        in_2d = _filtered_in_2d(accounts) if self._filtered_in_2d is None else self._filtered_in_2d
         for phase in cohort.phases:
             mode = "2D" if {account.protocol.mode for account in accounts[phase]} == {"2D"} else "3D"
-            responses = response_names(self.settings, 2 if phase in flat_phases else 3, facts.unit)
+            responses = response_names(self.settings, 2 if phase in in_2d else 3, facts.unit)
             columns[phase] = Columns(mode, with_shape, responses, facts.ring_label)
         return columns
 
-    def flat_phases(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> tuple[str, ...]:
+    def filtered_in_2d(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> tuple[str, ...]:
         """Return the phases whose images were all filtered in 2D, and so have fewer wavelet bands."""
-        return _flat_phases(_accounts_by_phase(cohort, arrays_of_scan))
+        return _filtered_in_2d(_accounts_by_phase(cohort, arrays_of_scan))
 
     def notes(self, cohort: Cohort, arrays_of_scan: Callable[[Scan], Arrays]) -> list[str]:
         accounts_by_phase = _accounts_by_phase(cohort, arrays_of_scan)
@@ -228,7 +229,7 @@ def _require_comparable(pairs: Sequence[tuple[Protocol, Protocol]], first: str, 
         )
 
 
-def _flat_phases(accounts: Mapping[str, Sequence[MeasurementRecord]]) -> tuple[str, ...]:
+def _filtered_in_2d(accounts: Mapping[str, Sequence[MeasurementRecord]]) -> tuple[str, ...]:
     return tuple(phase for phase, own in accounts.items() if {one.protocol.filter_dimensions for one in own} == {2})
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from featurekit.cohort.reading import SummaryPreprocessor
+from featurekit.cohort.reading import ScanSummary, SummaryPreprocessor
 from featurekit.errors import InputError
 from featurekit.extractors.radiomics import histogram, morphology, preprocessing, statistics, texture
 from featurekit.extractors.radiomics.columns import Columns
@@ -16,6 +16,7 @@ from featurekit.extractors.radiomics.filters import Filter
 from featurekit.extractors.radiomics.preprocessing import Region, UnmeasurableError
 from featurekit.extractors.radiomics.protocol import HOUNSFIELD, SUV, Protocol, protocol_for
 from featurekit.extractors.radiomics.responses import RESPONSE_BINS, filters_for
+from featurekit.imaging.crops import read_facts
 from featurekit.imaging.orientation import reorient
 from featurekit.imaging.rings import Ring, ring_label
 from featurekit.imaging.suv import require_suv
@@ -64,7 +65,7 @@ class MeasurementRecord:
 
 @dataclass(frozen=True)
 class RadiomicsPreprocessor(SummaryPreprocessor):
-    """The `Preprocessor` that computes a lesion's radiomics as its scan is read, with the summary that a backbone has.
+    """The `Preprocessor` that computes a lesion's radiomics as its scan is read.
 
     For a saved model, `trained` has the protocols of its training lesions by phase, the commonest first, and
     `definitions` the version of the feature definitions that it was trained with.
@@ -73,6 +74,9 @@ class RadiomicsPreprocessor(SummaryPreprocessor):
     settings: RadiomicsSettings
     trained: tuple[tuple[str, Protocol], ...] = ()
     definitions: int = DEFINITIONS
+
+    def summary(self, image: Volume, mask: Mask | None, modality: str) -> ScanSummary:
+        return ScanSummary(read_facts(image, mask, self.crop, modality))
 
     def material(self, image: Volume, mask: Mask | None, modality: str, phase: str = "") -> Arrays:
         if mask is None:
@@ -102,21 +106,22 @@ def measure(
             protocol = _training_protocol(protocol, trained, image, upright_mask)
         if protocol.unit == SUV:
             _require_suv(image)
-        filters, spacing = filters_for(settings, protocol, image), preprocessing.filter_spacing(image, protocol)
+        filters = filters_for(settings, protocol, image)
         margin = np.max([np.zeros(3, int), *(each.reach for each in filters)], axis=0)
         if mask.ring:
-            margin += mask.ring.reach(spacing, in_plane=protocol.section)
+            margin += mask.ring.reach(preprocessing.filter_spacing(image, protocol), in_plane=protocol.section)
         lesion = preprocessing.resampled(image, upright_mask, protocol, margin)
         if lesion is None:
             return MeasurementRecord(protocol, "smaller than a resampled voxel").to_arrays({})
-        preprocessing.require_hounsfield(lesion.within(lesion.bounds), protocol, image, upright_mask)
+        without_margin = lesion.within(lesion.bounds) if margin.any() else lesion
+        preprocessing.require_hounsfield(without_margin, protocol, image, upright_mask)
         if is_current or protocol.unit == HOUNSFIELD:
-            preprocessing.require_narrower_bins(lesion.within(lesion.bounds), protocol, image)
+            preprocessing.require_narrower_bins(without_margin, protocol, image)
         if protocol.standardised:
             lesion = preprocessing.standardised(lesion, protocol, image, upright_mask)
         regions = {"": preprocessing.resegmented(lesion, protocol, image)}
         ring = ring_label(mask.ring, image.unit)
-        if mask.ring and (shell := _shell(lesion, mask.ring, spacing, protocol, image)):
+        if mask.ring and (shell := _shell(lesion, mask.ring, protocol, image)):
             regions[f"{ring}_"] = shell
         values: dict[str, float] = {}
         for prefix, region in regions.items():
@@ -132,8 +137,9 @@ def measure(
     )
 
 
-def _shell(lesion: Region, ring: Ring, spacing: np.ndarray, protocol: Protocol, image: Volume) -> Region | None:
+def _shell(lesion: Region, ring: Ring, protocol: Protocol, image: Volume) -> Region | None:
     """Return the ring around a lesion whose box has the margin for it, or None if none of its voxels counts."""
+    spacing = preprocessing.filter_spacing(image, protocol)
     voxels = ring.around(lesion.mask, spacing, in_plane=protocol.section) & lesion.scanned
     shell = Region(lesion.intensities, voxels, voxels & ring.is_tissue(lesion.intensities), lesion.steps)
     try:

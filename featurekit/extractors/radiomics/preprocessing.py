@@ -1,7 +1,7 @@
 """Radiomics preprocessing in IBSI's order: resampling, resegmentation, standardisation and discretisation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,42 +76,67 @@ def resampled(image: Volume, mask: Mask, protocol: Protocol, margin: np.ndarray 
         )
     if 0 in shape:
         return None
-    new_spacing, is_sheared = np.array([axis.new_spacing for axis in axes]), np.tril(steps, -1).any()
-    old_margin = np.ceil(np.abs(np.linalg.solve(steps, np.diag(filter_spacing(image, protocol)))) @ margin).astype(int)
-    outline = mask.padded(1 + old_margin + SPLINE_REACH * protocol.cubic, image.shape)
+    reach = np.full(3, 1 + SPLINE_REACH * protocol.cubic)  # in old voxels
+    if margin.any():
+        to_old = np.abs(np.linalg.solve(steps, np.diag(filter_spacing(image, protocol))))
+        reach += np.ceil(to_old @ margin).astype(int)
+    outline = mask.padded(reach, image.shape)
     stored = image.read(outline.box)
-    values = without_blanks(stored) if protocol.cubic else stored
-    scanned: np.ndarray | bool = True
+    new_steps, is_sheared = np.diag([axis.new_spacing for axis in axes]), np.tril(steps, -1).any()
     if is_sheared and protocol.voxel:
         nearby = mask.padded(1, image.shape)
         middle = nearby.start + np.array(nearby.voxels.shape) // 2 - outline.start
-        resample = rectangular_grid(stored.shape, middle, steps, new_spacing)
-        shares = resample(outline.voxels.astype(np.uint8), order=1, mode="grid-constant")
-        if (lesion := Mask.trimmed(np.zeros(3, int), shares >= 0.5 - _TIE)) is None:
-            return None
-        lesion = lesion.padded(margin, shares.shape)
-        intensities = resample(values, order=3 if protocol.cubic else 1, mode="reflect")[lesion.box]
-        scanned = resample(np.ones(stored.shape, np.uint8), order=0, mode="grid-constant")[lesion.box] > 0
-        if values is not stored:
-            intensities[~np.isfinite(resample(stored, order=1, mode="reflect")[lesion.box])] = np.nan
+        resample = rectangular_grid(stored.shape, middle, steps, np.diag(new_steps))
+        region = _from_sheared_grid(stored, outline, resample, margin, new_steps, cubic=protocol.cubic)
     else:
         inside = interpolate(outline.voxels, _positions(axes, covering, outline)) >= 0.5 - _TIE
         if (lesion := Mask.trimmed(np.array([new.start for new in covering]), inside)) is None:
             return None
         if protocol.section and margin[0]:  # a filter in 3D needs slices as near as the pixels are
             axes[0] = replace(axes[0], new_spacing=filter_spacing(image, protocol)[0], through=int(mask.start[0]))
-            lesion = replace(
-                lesion, start=np.array([round((mask.start[0] - axes[0].origin) / axes[0].step), *lesion.start[1:]])
-            )
+            new_slice = round((mask.start[0] - axes[0].origin) / axes[0].step)
+            lesion = replace(lesion, start=np.array([new_slice, *lesion.start[1:]]))
         lesion = lesion.padded(margin, tuple(axis.new_length for axis in axes))
         positions = _positions(axes, [range(part.start, part.stop) for part in lesion.box], outline)
-        intensities = (interpolate_cubic if protocol.cubic else interpolate)(values, positions)
-        if values is not stored:
-            intensities[~np.isfinite(interpolate(stored, positions))] = np.nan
+        intensities = _along_axes(stored, positions, cubic=protocol.cubic)
+        region = Region(intensities, lesion.voxels, lesion.voxels, steps if is_sheared else new_steps)
+    if region is None:
+        return None
     if protocol.rounded and _whole_numbers(stored):
-        intensities = np.rint(intensities.round(6))
-    new_steps = steps if is_sheared and not protocol.voxel else np.diag(new_spacing)
-    return Region(intensities, lesion.voxels, lesion.voxels & np.isfinite(intensities), new_steps, scanned)
+        region = replace(region, intensities=np.rint(region.intensities.round(6)))
+    return replace(region, intensity_mask=region.mask & np.isfinite(region.intensities))
+
+
+def _along_axes(stored: np.ndarray, positions: Sequence[np.ndarray], *, cubic: bool) -> np.ndarray:
+    """Interpolate intensities at positions along each axis. Any that lies next to a blank is blank."""
+    if not cubic:
+        return interpolate(stored, positions)
+    intensities = interpolate_cubic(values := without_blanks(stored), positions)
+    if values is not stored:
+        intensities[~np.isfinite(interpolate(stored, positions))] = np.nan
+    return intensities
+
+
+def _from_sheared_grid(
+    stored: np.ndarray,
+    outline: Mask,
+    resample: Callable[..., np.ndarray],
+    margin: np.ndarray,
+    new_steps: np.ndarray,
+    *,
+    cubic: bool,
+) -> Region | None:
+    """Resample a box of a sheared grid, and its outline, with a function from `rectangular_grid`."""
+    shares = resample(outline.voxels.astype(np.uint8), order=1, mode="grid-constant")
+    if (lesion := Mask.trimmed(np.zeros(3, int), shares >= 0.5 - _TIE)) is None:
+        return None
+    lesion = lesion.padded(margin, shares.shape)
+    values = without_blanks(stored) if cubic else stored
+    intensities = resample(values, order=3 if cubic else 1, mode="reflect")[lesion.box]
+    if values is not stored:
+        intensities[~np.isfinite(resample(stored, order=1, mode="reflect")[lesion.box])] = np.nan
+    scanned = resample(np.ones(stored.shape, np.uint8), order=0, mode="grid-constant")[lesion.box] > 0
+    return Region(intensities, lesion.voxels, lesion.voxels, new_steps, scanned)
 
 
 def filter_spacing(image: Volume, protocol: Protocol) -> np.ndarray:

@@ -9,7 +9,7 @@ from featurekit.errors import InputError
 from featurekit.extractors.radiomics import filters
 from featurekit.extractors.radiomics.preprocessing import UnmeasurableError, filter_spacing
 from featurekit.extractors.radiomics.protocol import Protocol
-from featurekit.imaging.rings import length_label
+from featurekit.imaging.units import length_label
 from featurekit.imaging.volume import Volume
 from featurekit.settings import WAVELET, RadiomicsSettings
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from featurekit.imaging.marks.mark import CHECK_COORDINATES, Mark, MisplacedMarkError
 from featurekit.imaging.orientation import mask_as_stored, reorient
+from featurekit.imaging.units import unit_symbol
 from featurekit.imaging.volume import Mask, Volume
 from featurekit.settings import BOX, CLICK, DIAMETER, RECTANGLE
 
@@ -76,7 +77,7 @@ def _drawn(image: Volume, kind: str, point: np.ndarray, size: np.ndarray) -> Mas
             f"has {' x '.join(map(str, image.shape[::-1]))}. {CHECK_COORDINATES}"
         )
     if kind != CLICK and not 0 < min(mark.lengths) <= size.max() <= _LARGEST * (upright.spacing * upright.shape).max():
-        unit = "mm" if image.calibrated else "pixels"
+        unit = unit_symbol(image.unit)
         raise MisplacedMarkError(
             f"The mark measures {' x '.join(f'{length:.4g}' for length in mark.lengths)} {unit}, which no lesion in "
             f"{image.path} can. Correct it."

@@ -33,7 +33,10 @@ class TrainingData:
 
 
 def _squared_distances(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return (rows**2).sum(axis=1)[:, None] - 2 * rows @ points.T + (points**2).sum(axis=1)
+    distances = -2 * rows @ points.T
+    distances += (rows**2).sum(axis=1)[:, None]
+    distances += (points**2).sum(axis=1)
+    return distances
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """The default model: ridge regression on scaled blocks, its penalty chosen by leaving out one patient at a time."""
 
+import threading
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from featurekit.extractors.features import Features
 from featurekit.models.learner import Dataset, FitContext, Learner, Model, in_batches
@@ -12,6 +14,8 @@ from featurekit.steps import Linear
 
 PENALTIES = (1, 3, 10, 30, 100)  # times the mean diagonal of the Gram matrix
 _CELLS_AT_ONCE = 1_000_000  # lesions times regressands, which bounds the memory of permutations
+_LARGE_GRAM = 2500  # rows
+_scipy_lock = threading.Lock()
 
 
 @dataclass
@@ -42,6 +46,20 @@ class RidgeLearner(Learner):
         for batch in in_batches(labellings, _CELLS_AT_ONCE // outcome.ridge_targets(labellings[:1]).size):
             scores.append(outcome.rescale_scores(*ridge.scores(outcome.ridge_targets(batch), kernel), batch))
         return np.concatenate(scores)
+
+
+def _eigendecomposition(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a Gram matrix's eigenvalues in ascending order, and its eigenvectors. It may overwrite the matrix.
+
+    SciPy is twice as fast in single precision, since NumPy always works in double. But it blocks other threads, and so
+    is only for matrices that are too large for many jobs to run at once.
+    """
+    if len(gram) < _LARGE_GRAM:
+        return np.linalg.eigh(gram)
+    from scipy.linalg import eigh
+
+    with _scipy_lock, threadpool_limits(1):  # SciPy has a BLAS of its own, which an earlier limit may not have met
+        return eigh(gram.T, overwrite_a=True, check_finite=False, driver="evd")
 
 
 class Ridge:
@@ -75,18 +93,22 @@ class Ridge:
         self.design *= self.scaling.gain.astype(self.design.dtype)
         rows, columns = self.design.shape
         gram = self.design @ self.design.T if rows <= columns else self.design.T @ self.design
-        values, vectors = np.linalg.eigh(gram)
+        values, vectors = _eigendecomposition(gram)
         kept = values > max(values[-1], 1e-20) * 1e-6
         self.values, self.basis = values[kept].astype(float), vectors[:, kept].astype(self.design.dtype)
+        #: With more lesions than features, `design.T @ basis`, which is then known without that product.
+        self.loadings = None
         if rows > columns:
-            self.basis = self.design @ (self.basis / np.sqrt(self.values).astype(self.design.dtype))
+            singular_values = np.sqrt(self.values).astype(self.design.dtype)
+            self.loadings = self.basis * singular_values
+            self.basis = self.design @ (self.basis / singular_values)
         self.penalties = np.array(PENALTIES) * max(self.values.sum() / rows, 1e-12)
         self.shrinkage = (self.values / (self.values + self.penalties[:, None])).astype(self.design.dtype)
         sizes = np.bincount(patients)[patients]
         order = np.lexsort((patients, sizes))
         #: The patients' rows, as one (patients, n) array for each number n of lesions per patient.
         self.groups = [order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes)]
-        self.corrections = [[self._correction(group, shrink) for group in self.groups] for shrink in self.shrinkage]
+        self.corrections = [self._corrections(group) for group in self.groups]
 
     def _centre_at_sites(self, values: np.ndarray) -> None:
         for site in np.unique(self.sites):
@@ -99,18 +121,22 @@ class Ridge:
         together = sites[:, :, None] == sites[:, None, :]
         return together, np.bincount(self.sites)[sites][:, :, None] - together.sum(axis=2, keepdims=True)
 
-    def _correction(self, group: np.ndarray, shrink: np.ndarray) -> np.ndarray:
-        """Return each patient's block of I - H, inverted, which turns residuals into those of a fit without them."""
+    def _corrections(self, group: np.ndarray) -> np.ndarray:
+        """Return, for each penalty, each patient's block of I - H, inverted.
+
+        It turns their residuals into those of a fit without them.
+        """
         basis = self.basis[group]
         together, others = self._same_site(group)
         of_intercept = together * (others > 0) / (others + together.sum(axis=2, keepdims=True))
-        hat = (basis * shrink) @ basis.transpose(0, 2, 1) + of_intercept
+        hat = np.stack([(basis * shrink) @ basis.transpose(0, 2, 1) for shrink in self.shrinkage]) + of_intercept
         return np.linalg.inv(np.eye(group.shape[1]) * (1 + 1e-9) - hat).astype(basis.dtype)
 
     def _left_out_residuals(self, centred: np.ndarray, projected: np.ndarray, penalty: int) -> np.ndarray:
         """Return the leave-one-patient-out residuals for one penalty, as (lesions, columns)."""
         residuals = centred - self.basis @ (self.shrinkage[penalty][:, None] * projected)
-        for group, correction in zip(self.groups, self.corrections[penalty]):
+        for group, corrections in zip(self.groups, self.corrections):
+            correction = corrections[penalty]
             residuals[group] = correction @ residuals[group] if group.shape[1] > 1 else correction * residuals[group]
         return residuals
 
@@ -147,7 +173,7 @@ class Ridge:
     def kernel(self, values: np.ndarray) -> np.ndarray:
         """Return new lesions' linear kernel with the training lesions, in the eigenbasis, for use in `scores`."""
         scaled = ((self.scaling.apply(values) - self.centre) * self.scaling.gain).astype(self.design.dtype)
-        return scaled @ self.design.T @ self.basis
+        return scaled @ self.design.T @ self.basis if self.loadings is None else scaled @ self.loadings
 
     def scores(self, regressands: np.ndarray, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fit each labelling, and return the new lesions' scores and the training lesions' leave-one-patient-out ones.

@@ -12,6 +12,7 @@ from featurekit import InputError
 from featurekit.cohort import reading
 from featurekit.cohort.manifest import read_manifest
 from featurekit.extractors.base import BaseExtractor
+from featurekit.extractors.cnn import recipe
 from featurekit.extractors.crop_extractor import CropExtractor
 from featurekit.extractors.extraction import extract_scans
 from featurekit.extractors.features import Features, last_layer_name
@@ -132,3 +133,12 @@ def test_a_scan_is_opened_once_for_all_extractors_and_equal_needs_are_met_once(m
     again = extract_scans(cohort.scans, [Brightness()], runtime)
     expected = [extraction.folders["crops"][scan]["pixels"].mean() for scan in cohort.scans]
     assert again.computed == 0 and again.features(cohort)["brightness"].values[:, 0].tolist() == expected
+
+
+def test_a_file_of_weights_is_hashed_once_until_it_changes(manifest, network, monkeypatch):
+    monkeypatch.setattr(recipe, "file_digest", Mock(wraps=recipe.file_digest))
+    options = network | {"weights": shutil.copy(network["weights"], "own.safetensors")}
+    featurekit.extract(**options)
+    assert recipe.file_digest.call_count == 1
+    seeded_weights(network["model"], "own.safetensors", 1)
+    assert featurekit.extract(**options).extraction.computed == 28

@@ -67,3 +67,20 @@ def test_lesions_outside_the_task_are_still_checked(with_t1, network):
     assert "p02 has the same image as patient p01" in Path("featurekit-out/check.html").read_text(encoding="utf-8")
     with pytest.raises(InputError, match="p02 has the same image as patient p01"):
         featurekit.select_and_classify(**WIDE, **QUICK, skip_bad=True)
+
+
+def test_radiomics_draws_thumbnails_only_for_what_shows_them(with_t1, monkeypatch):
+    def pictures(results):
+        return {path.name: path.read_bytes() for path in results.folder.glob("figures/*-[0-9].png")}
+
+    for name in ("open_image", "make_crops"):
+        monkeypatch.setattr(reading, name, Mock(wraps=getattr(reading, name)))
+    options = {"folds": 3, "repeats": 1, "permutations": 0, "classifier": "default", "workers": 1, **NARROW}
+    at_once = featurekit.run(model="radiomics", out="at-once", **options)
+    assert (reading.open_image.call_count, reading.make_crops.call_count) == (28, 28)
+
+    featurekit.extract(model="radiomics", workers=1)
+    assert reading.make_crops.call_count == 28
+    assert pictures(featurekit.select_and_classify(**options)) == pictures(at_once) != {}
+    featurekit.run(model="radiomics", **options)
+    assert Path("featurekit-out/check.html").read_bytes() == Path("at-once/check.html").read_bytes()

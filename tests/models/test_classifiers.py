@@ -93,6 +93,19 @@ def test_the_penalty_is_that_of_really_leaving_each_patient_out(width):
     assert np.corrcoef(np.log(p[:, 1] / p[:, 0]), expected)[0, 1] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("width", [10, 400])
+def test_the_solver_of_large_cohorts_gives_the_same_scores(width, monkeypatch):
+    X, samples = data(width=width)
+
+    def scores():
+        ridge = Ridge(Features.single_block(X.astype(np.float32)), samples.patients)
+        return np.concatenate(ridge.scores(samples.targets[None, :, None], ridge.kernel(X)))
+
+    expected = scores()
+    monkeypatch.setattr("featurekit.models.ridge._LARGE_GRAM", 1)
+    assert scores() == pytest.approx(expected, abs=1e-5)
+
+
 def test_permutations_in_one_product_equal_fits_one_by_one():
     X, samples = data(classes=3)
     ours, random = Ridge(Features.single_block(X), samples.patients), np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """The settings that determine an embedding: as the user requests them, and as resolved once the network is loaded."""
 
+import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -59,8 +60,15 @@ class EmbeddingRequest:
         if self.weights:
             require_exists(path := Path(self.weights))
             with reporting_decode_errors(path):
-                weights = file_digest(path)
+                status = path.stat()
+                weights = _digest_once(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         return replace(self, name=self.backbone, weights=weights)
+
+
+@functools.cache
+def _digest_once(path: Path, stamp: tuple[int, ...]) -> str:
+    """Return a weights file's digest. It is hashed again only when its `stamp` of size and times has changed."""
+    return file_digest(path)
 
 
 @dataclass(frozen=True)

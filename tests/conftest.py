@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -9,6 +10,14 @@ from makers import TINY, make_cohort, make_phased_cohort, seeded_weights
 
 import featurekit
 from featurekit.cli import commands
+from featurekit.parallel import GC_THRESHOLD
+
+
+def pytest_configure(config):
+    """Give each of xdist's workers, which start later, one core. Tests of parallel work name their own `workers`."""
+    gc.set_threshold(GC_THRESHOLD)
+    if config.getoption("numprocesses", None):
+        os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,6 +9,7 @@ import math
 import os
 import re
 import secrets
+import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,7 @@ RECORD_FORMAT = b"fk01"
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]\d+)?")
+_MIN_AGE_NS = 2 * 10**9  # the coarsest resolution of time stamps
 _type_info = functools.cache(msgspec.inspect.type_info)
 
 
@@ -205,6 +207,11 @@ def file_digest(path: Path) -> str:
     """Return a file's SHA-256 hash in hexadecimal."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def has_settled(status: os.stat_result) -> bool:
+    """Return whether a file was written so long ago that any further change will show in its time stamps."""
+    return time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns) > _MIN_AGE_NS
 
 
 def safe_name(text: str) -> str:

@@ -36,7 +36,7 @@ class ScanSummary:
     """A scan's metadata and thumbnail, which is a JPEG of up to three views, and a mark's whole slice."""
 
     facts: Facts
-    thumbnail: bytes = b""  # which radiomics alone does not draw
+    thumbnail: bytes = b""  # empty if only radiomics read the scan
     largest: int = 0  # which of the thumbnail's views is the largest slice
 
 
@@ -101,7 +101,7 @@ class SummaryPreprocessor:
         return {}
 
     def summary(self, image: Volume, mask: Mask | None, modality: str) -> ScanSummary:
-        """Return the scan's summary. It is not called if an earlier step made one with the same crop settings."""
+        """Return the scan's summary. It is not called if another step drew a thumbnail with the same crop settings."""
         return Cropping(self.crop, THUMBNAIL)(image, mask, modality).summary
 
     def __call__(self, image: Volume, mask: Mask | None, modality: str) -> PreprocessedScan:
@@ -144,10 +144,10 @@ def _preprocess(
             summaries[preprocessor.settings] = readings[preprocessor].summary
     for preprocessor in preprocessors:
         if isinstance(preprocessor, SummaryPreprocessor):
-            if preprocessor.crop not in summaries:
-                summaries[preprocessor.crop] = preprocessor.summary(image, mask, modality)
-            material = preprocessor.material(image, mask, modality, phase)
-            readings[preprocessor] = PreprocessedScan(material, summaries[preprocessor.crop])
+            summary = summaries.get(preprocessor.crop) or preprocessor.summary(image, mask, modality)
+            readings[preprocessor] = PreprocessedScan(preprocessor.material(image, mask, modality, phase), summary)
+            if summary.thumbnail:
+                summaries[preprocessor.crop] = summary
         elif preprocessor not in readings:
             readings[preprocessor] = preprocessor(image, mask, modality)
     return {preprocessor: readings[preprocessor] for preprocessor in preprocessors}

@@ -1,7 +1,6 @@
 """The on-disk cache in the folder `features`: a record per scan and fingerprint, and what was last extracted."""
 
 import os
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,15 +17,23 @@ from featurekit.imaging.crops import Facts
 from featurekit.imaging.files import reporting_decode_errors, source_files
 from featurekit.progress import track
 from featurekit.settings import RegionSettings
-from featurekit.storage import Arrays, digest, file_digest, from_jsonable, read_record, safe_name, write_record
+from featurekit.storage import (
+    Arrays,
+    digest,
+    file_digest,
+    from_jsonable,
+    has_settled,
+    read_record,
+    safe_name,
+    write_record,
+)
 
-_MIN_AGE_NS = 2 * 10**9  # a file written more recently could change again within its time stamp's resolution
 #: The version of the cache's folder names and keys, which training checkpoints refer to.
 CACHE_FORMAT = 1
 #: Increase this when a code change alters the crops or facts of the same files. Older records are then recomputed.
 _READING = 6
 _DEFERRED = ".deferred"
-_SMALL_BYTES = 2**14  # arrays up to this size, as those of radiomics are, stay in memory once read or written
+_SMALL_BYTES = 2**14  # arrays up to this size, such as most radiomics, stay in memory once read or written
 
 
 def content_keys(scans: Sequence[Scan], memo: Path, workers: int) -> tuple[dict[Scan, str], list[Problem]]:
@@ -50,7 +57,7 @@ def content_keys(scans: Sequence[Scan], memo: Path, workers: int) -> tuple[dict[
                 content = digest(names, [file_digest(file) for file in files])
         except InputError as error:
             return error
-        if all(time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns) > _MIN_AGE_NS for status in stats):
+        if all(map(has_settled, stats)):
             known[stamp] = content
         return content
 

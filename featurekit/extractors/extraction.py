@@ -46,8 +46,8 @@ _Plan = dict[Scan, list[BaseExtractor]]
 class Extraction:
     """The result of an extraction: the extractors and their cache folders by name, and the scans that failed.
 
-    `summaries` come from the first extractor, or from the primary model's. `computed` counts the scans that were not
-    already in the cache.
+    `summaries` come from the first extractor, or from the primary model's, and from radiomics may lack thumbnails.
+    `computed` counts the scans that were not already in the cache.
     """
 
     extractors: dict[str, BaseExtractor]
@@ -278,7 +278,7 @@ def _compute_records(readings: PreprocessedScans | Problem, extractors: Sequence
 def _compute_on_worker(extractors: Sequence[BaseExtractor], job: tuple[Scan, list[str]]) -> Records | Problem:
     """Read one scan on a cluster's worker, and compute the records of the extractors that the job names."""
     scan, names = job
-    wanted = [extractor for name in names for extractor in extractors if extractor.name == name]
+    wanted = [extractor for extractor in extractors if extractor.name in names]
     for extractor in wanted:
         extractor.load_on_worker()
     return _compute_records(read_scan(scan, _preprocessors(wanted)), wanted)

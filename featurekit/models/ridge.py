@@ -14,7 +14,7 @@ from featurekit.steps import Linear
 
 PENALTIES = (1, 3, 10, 30, 100)  # times the mean diagonal of the Gram matrix
 _CELLS_AT_ONCE = 1_000_000  # lesions times regressands, which bounds the memory of permutations
-_LARGE_GRAM = 2500  # rows
+_LARGE_GRAM = 3500  # rows; from here on, the memory that jobs may take holds only three
 _scipy_lock = threading.Lock()
 
 
@@ -54,7 +54,7 @@ def _eigendecomposition(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     SciPy is twice as fast in single precision, since NumPy always works in double. But it blocks other threads, and so
     is only for matrices that are too large for many jobs to run at once.
     """
-    if len(gram) < _LARGE_GRAM:
+    if len(gram) < _LARGE_GRAM or gram.dtype != np.float32:
         return np.linalg.eigh(gram)
     from scipy.linalg import eigh
 

@@ -144,7 +144,7 @@ class StoredRadiomics(msgspec.Struct, tag="radiomics", tag_field="kind"):
     settings: RadiomicsSettings
     protocols: tuple[tuple[str, Protocol], ...]  # each behind its phase
     definitions: int  # the version of the features' definitions
-    filtered_in_2d: tuple[str, ...] = ()  # the phases that have fewer wavelet bands
+    filtered_in_2d: tuple[str, ...] = msgspec.field(default=(), name="flat_phases")  # phases with fewer wavelet bands
 
 
 StoredExtractor = StoredColumns | StoredBackbone | StoredNetwork | StoredRadiomics

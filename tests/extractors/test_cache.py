@@ -136,6 +136,7 @@ def test_a_scan_is_opened_once_for_all_extractors_and_equal_needs_are_met_once(m
 
 
 def test_a_file_of_weights_is_hashed_once_until_it_changes(manifest, network, monkeypatch):
+    monkeypatch.setattr("featurekit.storage._MIN_AGE_NS", -(10**9))
     monkeypatch.setattr(recipe, "file_digest", Mock(wraps=recipe.file_digest))
     options = network | {"weights": shutil.copy(network["weights"], "own.safetensors")}
     featurekit.extract(**options)

@@ -34,9 +34,10 @@ class RadiomicsExtractor(BaseExtractor):
     """Extracts IBSI radiomics features from each lesion's image and mask.
 
     If the features are `required`, a lesion that cannot be measured is reported as a failure of its row. For a
-    comparator they are not required, and that lesion's features are NaN. `crop` and `size` affect only what is shown of
-    a scan. A saved model gives `trained` and `definitions`, which `RadiomicsPreprocessor` explains, and the phases that
-    were `filtered_in_2d`.
+    comparator they are not required, and that lesion's features are NaN.
+
+    `crop` affects only a scan's summary, and `size` is only stored. A saved model gives `trained` and `definitions`,
+    which `RadiomicsPreprocessor` explains, and the phases that were `filtered_in_2d`.
     """
 
     name = RADIOMICS

@@ -270,9 +270,8 @@ def _outlined(record: Record[Any]) -> str:
 def _thumbnails(study: FittedStudy, lesion: Lesion, case: ExampleCase) -> tuple[bytes, None]:
     images = study.saved.description.images
     assert images is not None
-    return pictures.thumbnails(
-        [with_thumbnail(scan, study.summaries[scan], images.crop) for scan in lesion.scans]
-    ), None
+    summaries = [with_thumbnail(scan, study.summaries[scan], images.crop) for scan in lesion.scans]
+    return pictures.thumbnails(summaries), None
 
 
 def _heat_maps(

@@ -313,7 +313,9 @@ def _read_study(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Save it as UTF-8, with text in quotes, Windows paths in single ones."
         ) from error
     if (version := stored.pop("format", STUDY_FORMAT)) != STUDY_FORMAT:
-        raise InputError(f"{path} has format {version!r}, and this release reads {STUDY_FORMAT}. Upgrade featurekit.")
+        is_later = isinstance(version, int) and version > STUDY_FORMAT
+        remedy = "Upgrade featurekit" if is_later else f"Write format = {STUDY_FORMAT}, without quotes"
+        raise InputError(f"{path} has format {version!r}, and this release reads {STUDY_FORMAT}. {remedy}.")
     name_of_flag = {option.flag: name for name, option in OPTIONS.items() if option.flag}
     options = {}
     for key, value in stored.items():

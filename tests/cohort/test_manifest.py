@@ -134,7 +134,13 @@ def test_study_toml_stands_between_defaults_and_options():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("fols = 5", "Is it folds"), ('folds = "5"', "whole number"), ("folds = = 5", "TOML"), ("format = 2", "Upgrade")],
+    [
+        ("fols = 5", "Is it folds"),
+        ('folds = "5"', "whole number"),
+        ("folds = = 5", "TOML"),
+        ("format = 2", "Upgrade"),
+        ('format = "1"', "without quotes"),
+    ],
 )
 def test_a_faulty_study_toml_is_refused(text, message):
     Path("study.toml").write_text(text)

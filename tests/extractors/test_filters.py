@@ -1,5 +1,6 @@
 """Filtered images, against IBSI's reference data and against filtering the whole image."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -243,3 +244,19 @@ def test_a_saved_model_measures_new_lesions_with_its_filters_ring_and_changes():
     predicted = featurekit.predict(results.model, new, permutations=0).predictions
     tested = pd.read_csv(results.folder / "test-predictions.csv")
     np.testing.assert_allclose(predicted.filter(like="p_"), tested.filter(like="p_"), atol=1e-5)
+
+
+def test_a_saved_model_of_single_slices_keeps_its_four_wavelet_bands():
+    def single_slices(folder, patients, seed):
+        rows = read_rows(make_cohort(folder, patients, seed=seed))
+        for row in rows:
+            for name in ("image", "mask"):
+                stack = sitk.ReadImage(folder / row[name])
+                middle = stack.GetDepth() // 2
+                row[name] = save(stack[:, :, middle : middle + 1], f"{folder / row[name]}.slice.nii")
+        return pd.DataFrame(rows)
+
+    options = {"model": "radiomics", "filter": "wavelet", "classifier": "default", "task": "nmibc_vs_mibc"}
+    results = featurekit.run(single_slices(Path("cohort"), 12, 0), **options, **QUICK)
+    assert json.loads((results.model / "model.json").read_bytes())["extractors"]["radiomics"]["flat_phases"] == [""]
+    assert len(featurekit.predict(results.model, single_slices(Path("new"), 4, 1)).predictions) == 5

@@ -209,6 +209,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def file_stamp(status: os.stat_result) -> tuple[int, ...]:
+    """Return a file's size, time stamps and inode, by which a change is noticed once the file `has_settled`."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
 def has_settled(status: os.stat_result) -> bool:
     """Return whether a file was written so long ago that any further change will show in its time stamps."""
     return time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns) > _MIN_AGE_NS

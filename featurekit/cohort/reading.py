@@ -94,7 +94,7 @@ class SummaryPreprocessor:
     most_bytes = 16384  # mostly the thumbnail's
 
     def __post_init__(self) -> None:
-        windows.fixed_range(self.crop.window)
+        windows.fixed_range(self.crop.window)  # refuses a mistyped window before any scan is read
 
     def material(self, image: Volume, mask: Mask | None, modality: str, phase: str = "") -> Arrays:
         """Return the arrays that an extractor takes from the scan. The base class returns none."""
@@ -122,14 +122,17 @@ def read_scan(scan: Scan, preprocessors: Sequence[Preprocessor]) -> Preprocessed
         return Problem(str(error), scan.row, misplaced=isinstance(error, MisplacedMarkError))
 
 
-def with_thumbnail(scan: Scan, summary: ScanSummary, crop: CropSettings) -> ScanSummary:
-    """Return a scan's summary, and read the scan again if that lacks its thumbnail."""
-    if summary.thumbnail:
-        return summary
-    readings = read_scan(scan, [summariser := SummaryPreprocessor(crop)])
+def read_or_raise(scan: Scan, preprocessor: Preprocessor) -> PreprocessedScan:
+    """Run one preprocessing step on a scan, as `read_scan` does, but raise InputError for bad input."""
+    readings = read_scan(scan, [preprocessor])
     if isinstance(readings, Problem):
         raise InputError(str(readings))
-    return readings[summariser].summary
+    return readings[preprocessor]
+
+
+def with_thumbnail(scan: Scan, summary: ScanSummary, crop: CropSettings) -> ScanSummary:
+    """Return a scan's summary, and read the scan again if that lacks its thumbnail."""
+    return summary if summary.thumbnail else read_or_raise(scan, SummaryPreprocessor(crop)).summary
 
 
 def _preprocess(

@@ -21,6 +21,7 @@ from featurekit.storage import (
     Arrays,
     digest,
     file_digest,
+    file_stamp,
     from_jsonable,
     has_settled,
     read_record,
@@ -49,7 +50,7 @@ def content_keys(scans: Sequence[Scan], memo: Path, workers: int) -> tuple[dict[
             with reporting_decode_errors(path):
                 files = source_files(path)
                 stats = [file.stat() for file in files]
-                stamps = [(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for f, s in zip(files, stats)]
+                stamps = [(str(file), *file_stamp(status)) for file, status in zip(files, stats)]
                 stamp = digest(str(path.absolute()), stamps)
                 if stamp in known:
                     return known[stamp]

@@ -100,7 +100,7 @@ def extract_scans(
     for extractor in extractors:
         extractor.restore_from_cache(cache)
     summariser = SummaryExtractor(deferred.crop)
-    # The first of these gives the summaries.
+    # The summaries come from the first reader, so the summariser leads where the first extractor draws no thumbnails.
     readers = [summariser, *extractors] if thumbnails and not extractors[0].draws_thumbnails else extractors
     cached: dict[BaseExtractor, dict[Scan, ScanSummary]] = {
         summariser: _cached_summaries(cache, summariser, {scan: keys[scan] for scan in deferred.scans & keys.keys()})

@@ -93,7 +93,8 @@ class _Framing:
 
 def read_facts(image: Volume, mask: Mask | None, settings: CropSettings, modality: str = "") -> Facts:
     """Return the metadata that `make_crops` would, without making any crop."""
-    return _frame(image, mask, settings, np.inf, modality).facts  # the larger a crop, the narrower the border to read
+    # The metadata is the same for any size of crop, and an infinite one needs the narrowest border to be read.
+    return _frame(image, mask, settings, np.inf, modality).facts
 
 
 def make_crops(

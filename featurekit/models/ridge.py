@@ -14,7 +14,7 @@ from featurekit.steps import Linear
 
 PENALTIES = (1, 3, 10, 30, 100)  # times the mean diagonal of the Gram matrix
 _CELLS_AT_ONCE = 1_000_000  # lesions times regressands, which bounds the memory of permutations
-_LARGE_GRAM = 3500  # rows; from here on, the memory that jobs may take holds only three
+_LARGE_GRAM = 3500  # rows; with so many, `run_jobs` has memory for at most three jobs at once
 _scipy_lock = threading.Lock()
 
 
@@ -58,7 +58,9 @@ def _eigendecomposition(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.linalg.eigh(gram)
     from scipy.linalg import eigh
 
-    with _scipy_lock, threadpool_limits(1):  # SciPy has a BLAS of its own, which an earlier limit may not have met
+    # SciPy's own BLAS may have been loaded after the threads were limited. The lock keeps one job from lifting this
+    # limit while another relies on it.
+    with _scipy_lock, threadpool_limits(1):
         return eigh(gram.T, overwrite_a=True, check_finite=False, driver="evd")
 
 

@@ -17,6 +17,7 @@ from featurekit.analyses.display_names import SITE_NAME, column_name, level_name
 from featurekit.analyses.record import Record
 from featurekit.errors import counted, listed
 from featurekit.evaluation.balance import FEWEST_COMPARED
+from featurekit.imaging.units import PIXELS
 from featurekit.outcomes.base import Outcome
 from featurekit.report.formatting import duration, number, span
 from featurekit.report.parts import Cell, Row, Table
@@ -204,7 +205,7 @@ def _row_notes(breakdown: Breakdown, described: Characteristics, record: Record[
         notes.append(of_outlines if "area" in sizes else "Sizes are those of the marks.")
         if record.counts.phases[1:]:
             notes.append("Each is the mean over a lesion's phases or time points.")
-        if any(row.unit == "pixels" for row in sizes.values()):
+        if any(row.unit == PIXELS for row in sizes.values()):
             notes.append("The files gave no pixel spacing, so sizes are in pixels.")
         if described.unit_spacing:
             notes.append(_UNIT_SPACING)

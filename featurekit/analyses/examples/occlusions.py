@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Lesion, Scan
-from featurekit.cohort.reading import Cropping, PreprocessedScan, read_scan
-from featurekit.errors import InputError, Problem
+from featurekit.cohort.reading import Cropping, PreprocessedScan, read_or_raise
 from featurekit.imaging import views
 from featurekit.imaging.crops import Crops
 from featurekit.imaging.orientation import reorient
@@ -122,11 +121,7 @@ class _PlacedCropping:
 
 
 def _read(scan: Scan, cropping: Cropping) -> tuple[Crops, list[_Place]]:
-    preprocessor = _PlacedCropping(cropping)
-    readings = read_scan(scan, [preprocessor])
-    if isinstance(readings, Problem):
-        raise InputError(str(readings))
-    return readings[preprocessor].material
+    return read_or_raise(scan, _PlacedCropping(cropping)).material
 
 
 def _place(stored: Volume, turned: Volume, view: views.View) -> _Place:

@@ -106,7 +106,7 @@ def _cell_edges(cells: int, pixels: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pool(stage: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """Return each channel's weighted mean. For a matrix product, BLAS would start threads of its own."""
+    """Return each channel's weighted mean. It avoids a matrix product, for which BLAS would start threads."""
     return np.vecdot(stage.reshape(*stage.shape[:2], -1), share.reshape(len(share), 1, -1))
 
 

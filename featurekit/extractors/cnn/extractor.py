@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from featurekit.cohort.lesions import Cohort, Scan
-from featurekit.cohort.reading import Cropping, ScanSummary, read_scan
-from featurekit.errors import InputError, Problem
+from featurekit.cohort.reading import Cropping, ScanSummary, read_or_raise
+from featurekit.errors import InputError
 from featurekit.extractors.base import BaseExtractor, empty_ring_notes
 from featurekit.extractors.cache import Cache
 from featurekit.extractors.cnn.embedder import Embedder
@@ -159,11 +159,7 @@ class CnnExtractor(BaseExtractor):
 
     def evidence(self, scan: Scan, slopes: np.ndarray, centres: np.ndarray) -> tuple[Crops, np.ndarray]:
         """Return a scan's crops, and each pixel's contribution to a linear score of the pooled stages."""
-        cropping = Cropping(self.recipe.crop, self.recipe.size)
-        readings = read_scan(scan, [cropping])
-        if isinstance(readings, Problem):
-            raise InputError(str(readings))
-        crops = readings[cropping].material
+        crops = read_or_raise(scan, Cropping(self.recipe.crop, self.recipe.size)).material
         return crops, self._loaded_embedder().evidence(crops, slopes, centres)
 
     def weights_file(self, weights: str = "") -> bytes:

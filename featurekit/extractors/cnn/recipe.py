@@ -11,7 +11,7 @@ from featurekit.errors import InputError
 from featurekit.extractors.cnn.backbones import find_backbone, has_known_stages
 from featurekit.imaging.files import reporting_decode_errors, require_exists
 from featurekit.settings import CropSettings
-from featurekit.storage import file_digest, has_settled
+from featurekit.storage import file_digest, file_stamp, has_settled
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ class EmbeddingRequest:
             require_exists(path := Path(self.weights))
             with reporting_decode_errors(path):
                 status = path.stat()
-                stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-                weights = _digest_once(path, stamp) if has_settled(status) else file_digest(path)
+                weights = _digest_once(path, file_stamp(status)) if has_settled(status) else file_digest(path)
         return replace(self, name=self.backbone, weights=weights)
 
 

@@ -132,9 +132,8 @@ def measure(
     is_small = protocol.section and _is_small(image, upright_mask)
     responses = tuple(name for each in filters for name in each.terms)
     empty_ring = bool(ring) and len(regions) == 1
-    return MeasurementRecord(protocol, small=is_small, responses=responses, ring=ring, empty_ring=empty_ring).to_arrays(
-        values
-    )
+    record = MeasurementRecord(protocol, small=is_small, responses=responses, ring=ring, empty_ring=empty_ring)
+    return record.to_arrays(values)
 
 
 def _shell(lesion: Region, ring: Ring, protocol: Protocol, image: Volume) -> Region | None:

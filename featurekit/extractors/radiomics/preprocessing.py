@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from featurekit.imaging.volume import BoundingBox, Mask, Volume, box_between
 MOST_VOXELS = 2**25
 _NO_MARGIN = np.zeros(3, int)
 _TIE = 1e-6  # so that rounding error decides no value that lies on a threshold
+_Interpolation = Callable[[np.ndarray], np.ndarray]
 
 
 class UnmeasurableError(InputError):
@@ -45,7 +47,8 @@ class Region:
     mask: np.ndarray
     intensity_mask: np.ndarray
     steps: np.ndarray
-    scanned: np.ndarray | bool = True  # a box around a sheared grid has corners beyond it, which are mirrored
+    #: Which voxels lie inside the scan. A box around a sheared grid has corners that do not.
+    scanned: np.ndarray | bool = True
 
     @property
     def bounds(self) -> BoundingBox:
@@ -98,7 +101,8 @@ def resampled(image: Volume, mask: Mask, protocol: Protocol, margin: np.ndarray 
             lesion = replace(lesion, start=np.array([new_slice, *lesion.start[1:]]))
         lesion = lesion.padded(margin, tuple(axis.new_length for axis in axes))
         positions = _positions(axes, [range(part.start, part.stop) for part in lesion.box], outline)
-        intensities = _along_axes(stored, positions, cubic=protocol.cubic)
+        linear, spline = partial(interpolate, positions=positions), partial(interpolate_cubic, positions=positions)
+        intensities = _interpolated(stored, linear, spline, cubic=protocol.cubic)
         region = Region(intensities, lesion.voxels, lesion.voxels, steps if is_sheared else new_steps)
     if region is None:
         return None
@@ -107,13 +111,13 @@ def resampled(image: Volume, mask: Mask, protocol: Protocol, margin: np.ndarray 
     return replace(region, intensity_mask=region.mask & np.isfinite(region.intensities))
 
 
-def _along_axes(stored: np.ndarray, positions: Sequence[np.ndarray], *, cubic: bool) -> np.ndarray:
-    """Interpolate intensities at positions along each axis. Any that lies next to a blank is blank."""
+def _interpolated(stored: np.ndarray, linear: _Interpolation, spline: _Interpolation, *, cubic: bool) -> np.ndarray:
+    """Interpolate intensities in one of two ways. Any that lies next to a blank is blank, and no other."""
     if not cubic:
-        return interpolate(stored, positions)
-    intensities = interpolate_cubic(values := without_blanks(stored), positions)
+        return linear(stored)
+    intensities = spline(values := without_blanks(stored))
     if values is not stored:
-        intensities[~np.isfinite(interpolate(stored, positions))] = np.nan
+        intensities[~np.isfinite(linear(stored))] = np.nan
     return intensities
 
 
@@ -131,10 +135,8 @@ def _from_sheared_grid(
     if (lesion := Mask.trimmed(np.zeros(3, int), shares >= 0.5 - _TIE)) is None:
         return None
     lesion = lesion.padded(margin, shares.shape)
-    values = without_blanks(stored) if cubic else stored
-    intensities = resample(values, order=3 if cubic else 1, mode="reflect")[lesion.box]
-    if values is not stored:
-        intensities[~np.isfinite(resample(stored, order=1, mode="reflect")[lesion.box])] = np.nan
+    linear, spline = (partial(resample, order=order, mode="reflect") for order in (1, 3))
+    intensities = _interpolated(stored, linear, spline, cubic=cubic)[lesion.box]
     scanned = resample(np.ones(stored.shape, np.uint8), order=0, mode="grid-constant")[lesion.box] > 0
     return Region(intensities, lesion.voxels, lesion.voxels, new_steps, scanned)
 

@@ -78,5 +78,5 @@ class Cells:
         keys = np.concatenate([self.matrices * span + values for values in integers])
         weights = np.concatenate([self.counts] * len(integers))
         keys, counts = tally(keys, (int(self.matrices[-1]) + 1) * span, weights)
-        matrices = keys // span
-        return Cells(matrices, counts), (keys - matrices * span).astype(float)
+        matrices, merged = np.divmod(keys, span)
+        return Cells(matrices, counts), merged.astype(float)

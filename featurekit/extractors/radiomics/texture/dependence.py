@@ -31,11 +31,11 @@ TITLES = {tag: title for tag, (_, title) in _FEATURES.items()}
 
 def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
     """Return each NGLDM feature's values, one for each region (the lesion in 3D, a slice in 2D)."""
-    in_box = np.ones(len(neighbours.box), np.uint8)  # IBSI counts the voxel itself too
+    dependence_box = np.ones(len(neighbours.box), np.uint8)  # IBSI counts the voxel itself too
     for offset, same in zip(neighbours.offsets, neighbours.alike.view(np.uint8)):
-        in_box += same
-        in_box[offset:] += same[:-offset]
-    dependences = in_box.take(neighbours.positions)
+        dependence_box += same
+        dependence_box[offset:] += same[:-offset]
+    dependences = dependence_box.take(neighbours.positions)
     span = 2 * len(neighbours.offsets) + 2
     cells, counts = tally(neighbours.labels * span + dependences, neighbours.label_span * span)
     labels, sizes = np.divmod(cells, span)

@@ -36,14 +36,16 @@ def measure(neighbours: VoxelNeighbours) -> dict[str, np.ndarray]:
     """
     matrices, levels, next_levels, rest_of_run, counts = neighbours.successors
     directions = matrices // neighbours.regions
-    kept = np.bincount(directions, next_levels)[directions] != 0
-    if not kept.any():
+    in_paired_direction = np.bincount(directions, next_levels)[directions] != 0
+    if not in_paired_direction.any():
         return dict.fromkeys(TITLES, np.empty(0))
 
-    # A run has one voxel for each rest that is shorter than itself, so these count the runs of at least each length.
+    # Each run of at least n voxels has exactly one that n - 1 more follow. Counting those voxels counts such runs,
+    # and the difference from the count for n + 1 leaves the runs of exactly n.
     length_span = neighbours.longest_side + 1
     keys = (matrices * neighbours.level_span + levels) * length_span + rest_of_run + 1
-    cells, at_least = tally(keys[kept], len(neighbours.offsets) * neighbours.label_span * length_span, counts[kept])
+    span = len(neighbours.offsets) * neighbours.label_span * length_span
+    cells, at_least = tally(keys[in_paired_direction], span, counts[in_paired_direction])
     runs = at_least.copy()
     runs[:-1] -= at_least[1:] * (cells[1:] == cells[:-1] + 1)
     filled = runs != 0

@@ -48,10 +48,10 @@ def _zones(neighbours: VoxelNeighbours) -> tuple[np.ndarray, np.ndarray]:
 
     steps = [offsets[direction] for direction in neighbours.along_axes]
     ends = ~alike[neighbours.along_axes]  # whether a run along each axis ends at a voxel
-    ends_run = ends[0].take(neighbours.positions)
-    last_voxels = np.flatnonzero(ends_run)
+    is_last_of_run = ends[0].take(neighbours.positions)
+    last_voxels = np.flatnonzero(is_last_of_run)
     runs = np.empty(len(neighbours.box), np.intp)
-    runs[neighbours.positions] = np.cumsum(ends_run) - ends_run
+    runs[neighbours.positions] = np.cumsum(is_last_of_run) - is_last_of_run
 
     earlier, later = [], []
     for offset, same, direction in zip(offsets[1:], alike[1:], DIRECTIONS[1:, ::-1].tolist()):
@@ -61,10 +61,10 @@ def _zones(neighbours: VoxelNeighbours) -> tuple[np.ndarray, np.ndarray]:
         else:
             # Two voxels that touch at an edge or a corner need no link if one between them joins them.
             touching = shifted(same).copy()
-            for sign, step, differs in zip(direction, steps, ends):
+            for sign, step, ends_along_axis in zip(direction, steps, ends):
                 if sign:
-                    touching &= shifted(differs, min(sign * step, 0))
-                    touching &= shifted(differs, offset - max(sign * step, 0))
+                    touching &= shifted(ends_along_axis, min(sign * step, 0))
+                    touching &= shifted(ends_along_axis, offset - max(sign * step, 0))
         links = touching.nonzero()[0]
         earlier.append(shifted(runs).take(links))
         later.append(shifted(runs, offset).take(links))
